@@ -1,0 +1,21 @@
+package schema
+
+import "time"
+
+// Record is one Kafka record. Its byte slices are reused once the call that
+// received it returns.
+type Record struct {
+	Topic     string
+	Partition int32
+	Offset    int64
+	Time      time.Time
+	Key       []byte
+	Value     []byte // nil for a tombstone; an empty value is not nil
+	Headers   []Header
+}
+
+// Header is one header of a Kafka record.
+type Header struct {
+	Key   string
+	Value []byte
+}
