@@ -44,11 +44,16 @@ func (b *Broker) Compact(topic string, filler ...*kgo.Record) {
 		}
 	})
 	for partition, first := range firsts {
+		published := time.Now()
 		b.await("the log cleaner", func() error {
-			if b.nextOffset(topic, partition, first) == first {
-				return errors.New("a superseded record is still there")
+			if b.nextOffset(topic, partition, first) > first {
+				return nil
 			}
-			return nil
+			if time.Since(published) > time.Second { // the log may have taken up its settings late
+				publish(partition)
+				published = time.Now()
+			}
+			return errors.New("a superseded record is still there")
 		})
 	}
 	// Or the cleaner would go on to compact what the test publishes next.
