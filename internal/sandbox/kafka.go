@@ -25,8 +25,18 @@ var brokersExport = regexp.MustCompile(`RATCHET_TEST_BROKERS=(\S+)`)
 
 // StartKafka starts an empty cluster on free ports. Its brokers have ids from 1.
 // With three, topics have three replicas by default and any one broker may fail.
-// JVM options, if given, replace the script's small heap and quick start.
-func StartKafka(ctx context.Context, brokers int, jvmOptions ...string) (*Kafka, error) {
+// Each option is a broker's "name=value" or, if it starts with a dash, for the
+// JVM, in place of the script's small heap and quick start.
+func StartKafka(ctx context.Context, brokers int, options ...string) (*Kafka, error) {
+	var jvmOptions []string
+	start := []string{"start", strconv.Itoa(brokers)}
+	for _, option := range options {
+		if strings.HasPrefix(option, "-") {
+			jvmOptions = append(jvmOptions, option)
+		} else {
+			start = append(start, option)
+		}
+	}
 	goMod, err := exec.CommandContext(ctx, "go", "env", "GOMOD").Output()
 	if err != nil {
 		return nil, fmt.Errorf("find scripts/kafka: %w", err)
@@ -41,7 +51,7 @@ func StartKafka(ctx context.Context, brokers int, jvmOptions ...string) (*Kafka,
 		env: append(os.Environ(), "RATCHET_KAFKA_DIR="+dir, "RATCHET_KAFKA_OWNER="+strconv.Itoa(os.Getpid()),
 			"RATCHET_KAFKA_JVM="+strings.Join(jvmOptions, " "), "RATCHET_TEST_BROKERS="),
 	}
-	exports, err := k.run(ctx, "start", strconv.Itoa(brokers))
+	exports, err := k.run(ctx, start...)
 	if err != nil {
 		return nil, errors.Join(err, k.Stop())
 	}
