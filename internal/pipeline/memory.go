@@ -1,0 +1,76 @@
+package pipeline
+
+import (
+	"bytes"
+	"context"
+
+	"github.com/ratchet/ratchet/internal/model"
+	"github.com/ratchet/ratchet/internal/rule"
+	"github.com/ratchet/ratchet/internal/source"
+	"github.com/ratchet/ratchet/internal/store"
+	"github.com/ratchet/ratchet/schema"
+)
+
+// Memory is a generation held in memory, for the test kit. It decodes and folds
+// as a Writer does, but has no PostgreSQL to apply CHECK constraints.
+type Memory struct {
+	Rows    map[string]rule.State // by encoded key
+	Letters []store.Letter
+	Counts  Counts
+
+	decoder decoder
+	streams map[source.Partition]int32
+	batch   batch
+}
+
+// NewMemory makes an empty generation.
+func NewMemory(m *model.Model) *Memory {
+	return &Memory{
+		Rows: map[string]rule.State{}, streams: map[source.Partition]int32{},
+		decoder: decoder{m.NewDecoder(0), &filter{}}, batch: batch{rule: rule.Rule{Model: m}},
+	}
+}
+
+// Apply applies records as one batch.
+func (m *Memory) Apply(ctx context.Context, records []schema.Record) error {
+	p := new(piece)
+	for i := range records {
+		partition := source.Partition{Topic: records[i].Topic, Index: records[i].Partition}
+		if m.streams[partition] == 0 {
+			m.streams[partition] = int32(len(m.streams) + 1)
+		}
+		if err := m.decoder.add(ctx, p, &records[i], m.streams[partition], nil); err != nil {
+			return err
+		}
+	}
+	m.batch.reset()
+	if err := m.batch.prepare(ctx, m, []*piece{p}); err != nil {
+		return err
+	}
+	for i := range p.events {
+		e := &p.events[i]
+		if m.batch.judge(e) {
+			m.Letters = append(m.Letters, letter(&records[i], e))
+		}
+		m.batch.fold(e)
+	}
+	for _, row := range m.batch.changed {
+		m.Rows[string(row.Key)] = clone(row.State)
+	}
+	m.Counts.Add(m.batch.counts)
+	return nil
+}
+
+func clone(s rule.State) rule.State {
+	s.Version, s.Row = bytes.Clone(s.Version), bytes.Clone(s.Row)
+	return s
+}
+
+func (m *Memory) vet(context.Context, []*piece) error { return nil }
+
+func (m *Memory) lookup(_ context.Context, rows []*store.Row, _ bool, _ func([]byte) *store.Row) error {
+	for _, row := range rows {
+		row.State = clone(m.Rows[string(row.Key)])
+	}
+	return nil
+}

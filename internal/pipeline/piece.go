@@ -1,0 +1,125 @@
+package pipeline
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"unsafe"
+
+	"github.com/ratchet/ratchet/internal/model"
+	"github.com/ratchet/ratchet/internal/rule"
+	"github.com/ratchet/ratchet/internal/source"
+	"github.com/ratchet/ratchet/internal/store"
+	"github.com/ratchet/ratchet/schema"
+)
+
+// event is one decoded record. Its Op is Ignore if it has a fault or does not count.
+type event struct {
+	model.Change
+	at      rule.Place
+	fault   *model.Fault
+	row     *store.Row // its key's row in the batch
+	outcome rule.Outcome
+}
+
+// piece is a run of decoded events, of bounded size. It does not keep their
+// records: the few that get parked are read again from the compressed chunk.
+type piece struct {
+	events []event
+	buffer []byte // the events' rows
+
+	chunk *source.Chunk // nil unless it came from the log
+	next  int64         // the offset after it
+	stop  error         // why nothing follows it, if something should
+}
+
+var pieces = sync.Pool{New: func() any { return new(piece) }}
+
+func newPiece(size int) *piece {
+	p := pieces.Get().(*piece)
+	if cap(p.buffer) > 4*size {
+		return new(piece)
+	}
+	*p = piece{events: p.events[:0], buffer: p.buffer[:0]}
+	return p
+}
+
+func (p *piece) recycle() {
+	clear(p.events)
+	p.chunk = nil
+	pieces.Put(p)
+}
+
+func (p *piece) size() int { return len(p.buffer) + len(p.events)*int(unsafe.Sizeof(event{})) }
+
+// weight is the memory that the piece keeps alive.
+func (p *piece) weight() int {
+	weight := cap(p.buffer) + cap(p.events)*int(unsafe.Sizeof(event{}))
+	if p.chunk != nil && p.next == p.chunk.Next.Offset {
+		weight += p.chunk.Size()
+	}
+	return weight
+}
+
+// decoder turns records into events. It belongs to one goroutine.
+type decoder struct {
+	*model.Decoder
+	filter *filter
+}
+
+// add appends a record's event to the piece. An event's own fault is no error.
+func (d decoder) add(ctx context.Context, p *piece, rec *schema.Record, stream int32, unreadable error) error {
+	e := event{at: rule.Place{Stream: stream, Offset: rec.Offset}}
+	switch {
+	case d.filter.excludes(e.at):
+	case unreadable != nil:
+		e.fault = &model.Fault{Reason: "unreadable", Detail: unreadable.Error()}
+	default:
+		change, buffer, err := d.Decode(ctx, rec, p.buffer)
+		if err == nil {
+			e.Change, p.buffer = change, buffer
+		} else if e.fault, _ = errors.AsType[*model.Fault](err); e.fault == nil {
+			return fmt.Errorf("at offset %d of %s/%d: %w", rec.Offset, rec.Topic, rec.Partition, err)
+		}
+	}
+	p.add(e, d.filter)
+	return nil
+}
+
+func (p *piece) add(e event, f *filter) {
+	if f.erases(&e) {
+		e = event{at: e.at}
+	}
+	p.events = append(p.events, e)
+}
+
+// letter copies a record into the dead letter for its event.
+func letter(rec *schema.Record, e *event) store.Letter {
+	l := store.Letter{Record: *rec, Stream: e.at.Stream, RowKey: e.fault.Key, Reason: e.fault.Reason, Detail: e.fault.Detail}
+	l.Key, l.Value, l.Headers = bytes.Clone(rec.Key), bytes.Clone(rec.Value), nil
+	for _, h := range rec.Headers {
+		l.Headers = append(l.Headers, schema.Header{Key: string([]byte(h.Key)), Value: bytes.Clone(h.Value)})
+	}
+	return l
+}
+
+var errEnough = errors.New("enough records")
+
+// letters gives the dead letters for those of the piece's events that are parked.
+func (p *piece) letters(parked []*event) ([]store.Letter, error) {
+	letters := make([]store.Letter, 0, len(parked))
+	err := p.chunk.Each(func(rec *schema.Record, _ error) error {
+		if e := parked[len(letters)]; rec.Offset == e.at.Offset {
+			if letters = append(letters, letter(rec, e)); len(letters) == len(parked) {
+				return errEnough
+			}
+		}
+		return nil
+	})
+	if !errors.Is(err, errEnough) {
+		return nil, errors.Join(errors.New("a parked event is not in its chunk"), err)
+	}
+	return letters, nil
+}
