@@ -1,0 +1,153 @@
+package replay
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/ratchet/ratchet/internal/pipeline"
+	"github.com/ratchet/ratchet/internal/store"
+)
+
+const (
+	// A cutover that cannot finish within its allowance lets readers and writers
+	// go on, and tries again with twice as much.
+	firstAllowance = 200 * time.Millisecond
+	lastAllowance  = 10 * time.Second
+	// cutoverInterval leaves readers the view for most of the time between attempts.
+	cutoverInterval = time.Second
+)
+
+func (j *job) planCutover(ctx context.Context, next *store.Generation) (store.Cutover, error) {
+	view, err := store.ReadView(ctx, j.Store, j.projection)
+	if err != nil {
+		return store.Cutover{}, err
+	}
+	cutover := store.Cutover{Projection: j.projection, View: view, Next: next, TakeOver: j.takeOver}
+	return cutover, cutover.Check()
+}
+
+// cutOver follows the log's tail until a cutover gets through.
+func (j *job) cutOver(ctx context.Context) error {
+	bridged, err := j.provideForOldSnapshots(ctx)
+	if err != nil {
+		return err
+	}
+	for allowance := firstAllowance; ; {
+		if err := j.followTail(ctx); err != nil {
+			return err
+		}
+		cutover, err := j.planCutover(ctx, j.next)
+		if err != nil {
+			return err
+		}
+		if err := j.checkWriters(ctx); err != nil {
+			return err
+		}
+		cutover.Bridged = bridged
+		// Publishing ahead of the fence leaves only the last batch's letters for inside it.
+		if err := j.Store.Transact(ctx, func(tx *store.Tx) error { tx.Publish(j.next); return nil }); err != nil {
+			return err
+		}
+		viewTaken := false
+		err = j.writer.Persevere(ctx, func() error { return j.swap(ctx, cutover, allowance, &viewTaken) })
+		switch {
+		case ctx.Err() != nil || !store.IsLockTimeout(err) && !store.IsSilent(err):
+			return err
+		case viewTaken:
+			j.Logger.Debug("the cutover took too long; trying again", "allowance", allowance)
+			j.EndFrozenWriters(ctx)
+			err = pipeline.Sleep(ctx, allowance)
+			allowance = min(2*allowance, lastAllowance)
+		default:
+			j.Logger.Info("the cutover waits for a long transaction that uses the view")
+			err = pipeline.Sleep(ctx, cutoverInterval)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// provideForOldSnapshots sees to readers whose snapshots are older than the
+// load, and would find the next generation empty. A bridge shows them the
+// served generation. Where there can be none, it waits for them to end.
+func (j *job) provideForOldSnapshots(ctx context.Context) (bridged bool, err error) {
+	cutover, err := j.planCutover(ctx, j.next)
+	if err != nil || !cutover.View.Exists {
+		return false, err
+	}
+	secured := func(g *store.Generation) bool {
+		var policies []string
+		if err == nil {
+			policies, err = store.Policies(ctx, j.Store, g)
+		}
+		return slices.Contains(policies, store.RowSecurity)
+	}
+	if j.served == nil && cutover.View.Secured && !secured(j.next) && err == nil {
+		return false, refuse("%s has row-level security and the declaration has none: add its policies to the declaration's SQL", j.projection.View())
+	}
+	// A bridge to a table without policies would let tenants round them.
+	bridged = j.served != nil && secured(j.served) == secured(j.next)
+	// A rollback bridges the same two generations as the cutover that it undoes.
+	if err != nil || bridged && (j.projection.BridgedAt == nil || j.next.State == store.Previous) {
+		return bridged, err
+	}
+	return bridged, j.waitOutSnapshots(ctx)
+}
+
+// followTail reads to the log's end until little is left over.
+func (j *job) followTail(ctx context.Context) error {
+	for last := time.Duration(1<<63 - 1); ; {
+		began := time.Now()
+		if err := j.describe(ctx); err != nil {
+			return err
+		}
+		if err := j.writer.Advance(ctx, pipeline.Goals(j.logs, pipeline.End)); err != nil {
+			return err
+		}
+		took := time.Since(began)
+		if took < firstAllowance/4 || took >= last {
+			return nil
+		}
+		last = took
+	}
+}
+
+// swap is the cutover's one transaction. It takes the view before it fences the
+// writers, so that waiting for readers never pauses them.
+func (j *job) swap(ctx context.Context, cutover store.Cutover, allowance time.Duration, viewTaken *bool) error {
+	tx := j.Store.Begin(store.ReadCommitted)
+	defer tx.Rollback(ctx)
+	err := tx.TakeView(ctx, cutover)
+	if *viewTaken = err == nil; err != nil {
+		return err
+	}
+	began := time.Now()
+	fenced, cancel := context.WithTimeout(ctx, allowance)
+	defer cancel()
+	if j.served == nil {
+		tx.Enter(j.next, j.writer.Amendments(), false)
+	} else if err := j.lastBatch(fenced, tx, allowance); err != nil {
+		return err
+	}
+	tx.Publish(j.next)
+	tx.Queue(cutover.ServeScript(j.keepPrevious))
+	if err := tx.Commit(ctx); err != nil {
+		return err
+	}
+	j.result.Pause = time.Since(began)
+	return nil
+}
+
+func (j *job) lastBatch(ctx context.Context, tx *store.Tx, allowance time.Duration) error {
+	tx.Fence(j.served, j.writer.Amendments(), allowance*3/4)
+	goals, err := j.servedGoals(ctx, tx)
+	if err != nil {
+		return err
+	}
+	if err := j.writer.AdvanceIn(ctx, tx, goals); err != nil {
+		return err
+	}
+	return j.checkPolicies(ctx, tx)
+}
