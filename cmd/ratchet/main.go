@@ -1,0 +1,14 @@
+// Command ratchet is the command line for the stock projections, with a demo.
+package main
+
+import (
+	"github.com/ratchet/ratchet/cmd"
+	"github.com/ratchet/ratchet/projections"
+)
+
+// version is set by the linker in a release.
+var version string
+
+func main() {
+	cmd.Program{Projections: projections.All(), Version: version}.Main()
+}
