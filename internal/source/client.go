@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"net"
 	"sync"
 	"time"
 
@@ -13,13 +12,17 @@ import (
 	"github.com/segmentio/kafka-go/sasl"
 )
 
-const (
-	clientID = "ratchet"
+const clientID = "ratchet"
 
-	connectTimeout = 4 * time.Second // to dial, shake hands and authenticate
-	answerTimeout  = 5 * time.Second // of silence from a broker that owes an answer
-	patience       = 5 * time.Second // of failures, before the caller hears of them
-)
+// timing is how long a Client waits for things.
+type timing struct {
+	connect  time.Duration // to dial, shake hands and authenticate
+	answer   time.Duration // of silence from a broker that owes an answer
+	patience time.Duration // of failures, before the caller hears of them
+	watch    time.Duration // between a group's looks for new partitions
+}
+
+var defaultTiming = timing{connect: 4 * time.Second, answer: 5 * time.Second, patience: 5 * time.Second, watch: 5 * time.Second}
 
 // Config says how to reach a Kafka cluster.
 type Config struct {
@@ -36,6 +39,7 @@ type Config struct {
 // Client is a pool of connections to one cluster, safe for concurrent use.
 type Client struct {
 	config Config
+	timing timing
 	open   context.Context // ends with Close
 	close  context.CancelFunc
 
@@ -51,7 +55,10 @@ func New(config Config) *Client {
 	if config.Logger == nil {
 		config.Logger = hclog.NewNullLogger()
 	}
-	c := &Client{config: config, brokers: map[string]*broker{}}
+	if config.SASL != nil {
+		config.SASL = mechanism{config.SASL}
+	}
+	c := &Client{config: config, timing: defaultTiming, brokers: map[string]*broker{}}
 	c.open, c.close = context.WithCancel(context.Background())
 	return c
 }
@@ -66,40 +73,6 @@ func (c *Client) Close() {
 	}
 }
 
-// dialer returns a dial function whose connections last no longer than life.
-func dialer(life context.Context) func(context.Context, string, string) (net.Conn, error) {
-	return func(ctx context.Context, network, address string) (net.Conn, error) {
-		if err := life.Err(); err != nil {
-			return nil, err
-		}
-		dialing, cancel := context.WithCancel(ctx)
-		defer cancel()
-		defer context.AfterFunc(life, cancel)()
-		conn, err := new(net.Dialer).DialContext(dialing, network, address)
-		if err != nil {
-			return nil, err
-		}
-		// kafka-go waits for SASL replies without a deadline. It cancels ctx once
-		// it has authenticated, so a ctx that expires instead marks a stuck one.
-		context.AfterFunc(ctx, func() {
-			if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-				_ = conn.Close()
-			}
-		})
-		return &mortalConn{Conn: conn, forget: context.AfterFunc(life, func() { _ = conn.Close() })}, nil
-	}
-}
-
-type mortalConn struct {
-	net.Conn
-	forget func() bool
-}
-
-func (c *mortalConn) Close() error {
-	c.forget()
-	return c.Conn.Close()
-}
-
 // trouble times a run of failures. The zero value means that all is well.
 type trouble struct{ since time.Time }
 
@@ -109,6 +82,13 @@ func (t *trouble) outlasts(limit time.Duration) bool {
 		t.since = time.Now()
 	}
 	return time.Since(t.since) > limit
+}
+
+// excuse leaves the time from began until now out of the run.
+func (t *trouble) excuse(began time.Time) {
+	if !t.since.IsZero() && t.since.Before(began) {
+		t.since = t.since.Add(time.Since(began))
+	}
 }
 
 // pause is how long to wait before the next try: next to nothing at first,
@@ -125,9 +105,9 @@ func (c *Client) retry(ctx context.Context, try func() error) error {
 	var failing trouble
 	for {
 		err := try()
-		limit := patience
+		limit := c.timing.patience
 		if _, ok := errors.AsType[*SetupError](err); ok {
-			limit = time.Second // somebody is probably waiting to hear of a typing mistake
+			limit /= 5 // somebody is probably waiting to hear of a typing mistake
 		}
 		switch {
 		case err == nil:

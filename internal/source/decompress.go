@@ -27,8 +27,10 @@ const (
 	codecZstd
 )
 
+// zstdDecoder's own limit also caps the window, which the highest level declares
+// as 128 MiB however small the batch.
 var zstdDecoder = sync.OnceValues(func() (*zstd.Decoder, error) {
-	return zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecoderMaxMemory(maxBatchBytes))
+	return zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecoderMaxMemory(max(maxBatchBytes, 128<<20)))
 })
 
 // decompressor keeps the state of the streaming codecs for reuse.
@@ -54,14 +56,7 @@ func (d *decompressor) decompress(dst, src []byte, codec int16) ([]byte, error) 
 		}
 		return readAll(dst, d.gzip)
 	case codecSnappy:
-		for ; ; dst = grow(dst) {
-			switch out, err := xerial.DecodeCapped(dst, src); { // raw snappy too
-			case len(out) > maxBatchBytes, errors.Is(err, xerial.ErrDstTooSmall) && cap(dst) > maxBatchBytes:
-				return dst, errTooLarge
-			case !errors.Is(err, xerial.ErrDstTooSmall):
-				return out, err
-			}
-		}
+		return unsnappy(dst, src)
 	case codecLZ4:
 		if d.lz4 == nil {
 			d.lz4 = lz4.NewReader(nil)
@@ -73,12 +68,25 @@ func (d *decompressor) decompress(dst, src []byte, codec int16) ([]byte, error) 
 		if err != nil {
 			return dst, err
 		}
-		if dst, err = decoder.DecodeAll(src, dst); errors.Is(err, zstd.ErrDecoderSizeExceeded) {
+		if dst, err = decoder.DecodeAll(src, dst); len(dst) > maxBatchBytes || errors.Is(err, zstd.ErrDecoderSizeExceeded) {
 			err = errTooLarge
 		}
 		return dst, err
 	}
 	return dst, fmt.Errorf("compression codec %d is unknown", codec)
+}
+
+// unsnappy reads both raw snappy and the xerial framing that Java writes.
+func unsnappy(dst, src []byte) ([]byte, error) {
+	for ; ; dst = grow(dst) {
+		out, err := xerial.DecodeCapped(dst, src)
+		switch short := errors.Is(err, xerial.ErrDstTooSmall); {
+		case len(out) > maxBatchBytes, short && cap(dst) > maxBatchBytes:
+			return dst, errTooLarge
+		case !short:
+			return out, err
+		}
+	}
 }
 
 func readAll(dst []byte, r io.Reader) ([]byte, error) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -155,7 +156,7 @@ func (b *broker) policies(ctx context.Context, topics ...string) (map[string]pol
 					return nil, fmt.Errorf("topic %s: %s: %w", topic.ResourceName, deleteRetention, err)
 				}
 				// "For ever" is usually written as more milliseconds than a Duration holds.
-				p.deleteRetention = min(time.Duration(ms), Forever/time.Millisecond) * time.Millisecond
+				p.deleteRetention = time.Duration(min(ms, math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
 			}
 		}
 		policies[topic.ResourceName] = p

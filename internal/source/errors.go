@@ -100,12 +100,27 @@ func partitionError(p Partition, code int16) error {
 	case errors.Is(err, kafka.TopicAuthorizationFailed):
 		return setupErrorf(err, "not authorised to read Kafka topic %q", p.Topic)
 	default:
-		return fmt.Errorf("partition %s: %w", p, err)
+		return &refusal{p, err}
 	}
 }
 
+// refusal is a failure that concerns one partition of a request.
+type refusal struct {
+	partition Partition
+	code      kafka.Error
+}
+
+func (e *refusal) Error() string { return fmt.Sprintf("partition %s: %v", e.partition, e.code) }
+func (e *refusal) Unwrap() error { return e.code }
+
 // explain names the cause of a failure to talk to the broker at address.
 func (c *Client) explain(address string, err error) error {
+	if setup, ok := errors.AsType[*SetupError](err); ok {
+		return setup
+	}
+	if errors.Is(err, errWantsTLS) {
+		return setupErrorf(err, "TLS is off, but Kafka broker %s expects it", address)
+	}
 	if failed, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return setupErrorf(err, "the TLS certificate of Kafka broker %s is not trusted: %v", address, failed.Err)
 	}
@@ -127,22 +142,24 @@ func (c *Client) explain(address string, err error) error {
 			return setupErrorf(err, "SASL %s is on, but Kafka broker %s does not use SASL on that port", name, address)
 		}
 	}
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) {
-		return fmt.Errorf("broker %s closed the connection%s: %w", address, c.hangUpHint(), err)
+	hungUp := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+	switch {
+	case hungUp:
+		return fmt.Errorf("broker %s closed the connection (%w); if it is up, check %s", address, err, c.suspects())
+	case errors.Is(err, errSilent) && c.config.TLS != nil:
+		return fmt.Errorf("broker %s: %w; if it is up, check that the port uses TLS", address, err)
 	}
 	return fmt.Errorf("broker %s: %w", address, err)
 }
 
-// hangUpHint guesses at what a broker wanted, since it hangs up without saying.
-func (c *Client) hangUpHint() string {
-	var missing []string
-	if c.config.TLS == nil {
-		missing = append(missing, "TLS")
-	} else {
-		missing = append(missing, "no TLS", "a client certificate")
+// suspects lists the settings that a broker may hang up on without saying why.
+func (c *Client) suspects() string {
+	list := "whether that port uses TLS or SASL"
+	if c.config.TLS != nil {
+		list = "whether that port uses TLS, a client certificate or SASL"
 	}
-	if c.config.SASL == nil {
-		missing = append(missing, "SASL")
+	if c.config.SASL != nil {
+		list = "the user name and password, and " + list
 	}
-	return " (if it is up, it may expect " + strings.Join(missing, " or ") + ")"
+	return list
 }

@@ -3,6 +3,8 @@ package source
 import (
 	"context"
 	"fmt"
+	"iter"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -14,6 +16,7 @@ import (
 const (
 	longPoll  = 5 * time.Second        // a broker answers it as soon as a record arrives
 	shortPoll = 100 * time.Millisecond // for records that ought to be there already
+	slowPoll  = time.Second            // for those that may be coming from tiered storage
 
 	maxFetchBytes     = 1 << 30
 	firstFetchByID    = 13 // the first version of Fetch that names topics by id
@@ -52,12 +55,17 @@ func newFetch(cursors []*cursor, maxBytes int) *fetch {
 		maxBytes: int32(max(1, min(maxBytes, maxFetchBytes))),
 		wait:     longPoll,
 	}
+	misses := 0
 	for _, cur := range cursors {
+		misses = max(misses, cur.tail.misses)
 		f.routes = append(f.routes, cur.route)
 		f.cursors[cur.Partition] = *cur
 		if cur.Until != Forever || cur.Offset < cur.tail.end {
 			f.wait = shortPoll
 		}
+	}
+	if misses >= missesBeforeEmpty {
+		f.wait = slowPoll
 	}
 	return f
 }
@@ -68,6 +76,9 @@ func (f *fetch) request() *kmsg.FetchRequest {
 	request.SessionEpoch = -1 // no session, so that the order of partitions is ours to choose
 	request.IsolationLevel = readCommitted
 	request.MinBytes, request.MaxBytes = 1, f.maxBytes
+	if len(f.routes) == 1 {
+		request.MaxBytes = maxFetchBytes // the partition's limit is enough
+	}
 	request.MaxWaitMillis = int32(f.wait / time.Millisecond)
 	for first, run := range byTopic(f.routes) {
 		topic := kmsg.FetchRequestTopic{Topic: first.Topic, TopicID: first.topicID}
@@ -109,28 +120,56 @@ func (f *fetch) run(ctx context.Context) (map[Partition]fetched, error) {
 		}
 	}
 
-	names := map[uuid.UUID]string{}
-	for first := range byTopic(f.routes) {
-		names[first.topicID] = first.Topic
-	}
 	results := make(map[Partition]fetched, len(f.routes))
-	for _, t := range response.Topics {
-		if response.Version >= firstFetchByID {
-			t.Topic = names[t.TopicID]
-		}
-		for i, p := range t.Partitions {
-			if cur, ok := f.cursors[Partition{t.Topic, p.Partition}]; ok {
-				// A broker owes a batch, whatever its size, only to the first partition that has one.
-				hadRoom := empty || cur.Partition == f.routes[0].Partition
-				results[cur.Partition] = interpret(ctx, cur, &t.Partitions[i], hadRoom)
+	for cur, answer := range f.answers(response) {
+		if len(f.routes) > 1 && mayHideAborts(response, answer) {
+			alone, err := newFetch([]*cursor{&cur}, len(answer.RecordBatches)).run(ctx)
+			if err != nil {
+				return nil, err
 			}
+			maps.Copy(results, alone)
+			continue
 		}
+		// A broker owes a batch, whatever its size, only to the first partition that has one.
+		hadRoom := empty || cur.Partition == f.routes[0].Partition
+		results[cur.Partition] = interpret(ctx, cur, answer, hadRoom)
 	}
 	if empty {
 		// A broker that enforces a quota answers at once, and then ignores us for this long.
 		sleep(ctx, time.Duration(response.ThrottleMillis)*time.Millisecond)
 	}
 	return results, nil
+}
+
+// mayHideAborts reports whether a partition has to be fetched again on its own.
+// Kafka always sends the list of aborts, if only an empty one. kfake drops it
+// from the partition at which a response reaches MaxBytes, which the response
+// to a lone partition never does.
+func mayHideAborts(response *kmsg.FetchResponse, answer *kmsg.FetchResponseTopicPartition) bool {
+	endsWithAnswer := func(t kmsg.FetchResponseTopic) bool {
+		return len(t.Partitions) > 0 && answer == &t.Partitions[len(t.Partitions)-1]
+	}
+	return answer.AbortedTransactions == nil && slices.ContainsFunc(response.Topics, endsWithAnswer) && transactional(answer.RecordBatches)
+}
+
+// answers pairs the partitions of a response with their cursors.
+func (f *fetch) answers(response *kmsg.FetchResponse) iter.Seq2[cursor, *kmsg.FetchResponseTopicPartition] {
+	return func(yield func(cursor, *kmsg.FetchResponseTopicPartition) bool) {
+		names := map[uuid.UUID]string{}
+		for first := range byTopic(f.routes) {
+			names[first.topicID] = first.Topic
+		}
+		for _, t := range response.Topics {
+			if response.Version >= firstFetchByID {
+				t.Topic = names[t.TopicID]
+			}
+			for i, p := range t.Partitions {
+				if cur, ok := f.cursors[Partition{t.Topic, p.Partition}]; ok && !yield(cur, &t.Partitions[i]) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // confirmTopics checks that records fetched by name came from the topics meant.

@@ -14,28 +14,25 @@ import (
 	"github.com/segmentio/kafka-go"
 )
 
-const (
-	watchInterval = 5 * time.Second // between looks for new partitions
-	leaveTimeout  = 2 * time.Second
-)
+const leaveTimeout = 2 * time.Second
 
 // Join makes this process a member of group, and calls work once for each of
 // the group's generations. work's context ends with the generation, and the
 // group waits for work to return before it shares the partitions out again.
 //
-// Join leaves the group and returns when ctx ends, when work fails before its
-// own context has ended, or with a *SetupError. It outlasts other failures.
+// Join leaves the group and returns when ctx ends, when work fails other than
+// during a rebalance, or with a *SetupError, as when no broker has answered for
+// some seconds. It outlasts other failures.
 func (c *Client) Join(ctx context.Context, group string, topics []string, work func(ctx context.Context, m *Membership) error) error {
 	topics = slices.Compact(slices.Sorted(slices.Values(topics)))
 	// Members are assigned partitions in the order of their names. With a new
 	// name for each group, one process does not get every single-partition topic.
 	m := &member{client: c, group: group, topics: topics, name: clientID + "-" + rand.Text()[:10], work: work}
+	if err := c.retry(ctx, func() error { return m.checkTopics(ctx) }); err != nil {
+		return err
+	}
 	var reported time.Time
 	for {
-		// kafka-go would create a missing topic, or quietly assign nothing.
-		if err := c.retry(ctx, func() error { return m.checkTopics(ctx) }); err != nil {
-			return err
-		}
 		err := m.attend(ctx)
 		if failed, ok := errors.AsType[workError](err); ok {
 			return failed.error
@@ -43,10 +40,12 @@ func (c *Client) Join(ctx context.Context, group string, topics []string, work f
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		if err = groupError(group, err); final(err) {
+		err = groupError(group, err)
+		lasting := m.failing.outlasts(c.timing.patience)
+		if _, setup := errors.AsType[*SetupError](err); final(err) || setup && lasting {
 			return err
 		}
-		if m.failing.outlasts(patience) && time.Since(reported) > 30*time.Second {
+		if lasting && time.Since(reported) > 30*time.Second {
 			c.config.Logger.Warn("cannot join the consumer group; still trying", "group", group, "error", err)
 			reported = time.Now()
 		}
@@ -67,6 +66,8 @@ type member struct {
 	failing trouble
 }
 
+// checkTopics comes before every join, in which kafka-go would create a missing
+// topic or quietly assign nothing.
 func (m *member) checkTopics(ctx context.Context) error {
 	_, err := m.client.layout(ctx, m.topics)
 	return err
@@ -75,6 +76,9 @@ func (m *member) checkTopics(ctx context.Context) error {
 // attend takes part in the group through one coordinator until something fails.
 func (m *member) attend(ctx context.Context) error {
 	c := m.client
+	if err := m.checkTopics(ctx); err != nil {
+		return err
+	}
 	coordinator, err := c.coordinator(ctx, m.group)
 	if err != nil {
 		return err
@@ -89,13 +93,12 @@ func (m *member) attend(ctx context.Context) error {
 		Topics:  m.topics,
 		Brokers: []string{coordinator.address},
 		Dialer: &kafka.Dialer{
-			ClientID: m.name, DialFunc: dialer(connected), Timeout: connectTimeout,
-			TLS: c.config.TLS, SASLMechanism: c.config.SASL,
+			ClientID: m.name, DialFunc: c.dialer(connected), Timeout: c.timing.connect, SASLMechanism: c.config.SASL,
 		},
 		GroupBalancers:    []kafka.GroupBalancer{assignor},
 		SessionTimeout:    c.config.SessionTimeout,
 		HeartbeatInterval: c.config.SessionTimeout / 4,
-		Timeout:           answerTimeout,
+		Timeout:           c.timing.answer,
 	})
 	if err != nil {
 		return setupErrorf(err, "consumer group %q: %v", m.group, err)
@@ -162,7 +165,7 @@ func (m *member) serve(ctx, generation context.Context, membership *Membership, 
 func (m *member) watch(ctx, generation context.Context, shared *partitionCounts) {
 	var look <-chan time.Time
 	if shared != nil {
-		look = time.Tick(watchInterval)
+		look = time.Tick(m.client.timing.watch)
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"math/rand/v2"
 	"net"
 	"slices"
@@ -179,8 +180,8 @@ func (c *Client) distrustMetadata() {
 	c.informant = ""
 }
 
-// byTopic yields the runs of routes that share a topic, as requests list them.
-func byTopic(routes []route) func(yield func(first route, run []route) bool) {
+// byTopic yields each run of routes that share a topic, after its first route.
+func byTopic(routes []route) iter.Seq2[route, []route] {
 	return func(yield func(route, []route) bool) {
 		for rest := routes; len(rest) > 0; {
 			n := 1

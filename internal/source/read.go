@@ -20,7 +20,8 @@ const (
 // Read delivers the committed contents of ranges, and returns nil once each has
 // reached its Until. The chunks of a partition come in order and without gaps,
 // and each covers at least one offset. deliver is called on Read's own
-// goroutine, may block, and may keep the chunk.
+// goroutine, may block, and may keep the chunk. A range without a topic id takes
+// on the topic's.
 //
 // Read holds about fetchBytes undelivered, shared between the leaders, though
 // always at least one whole batch from each. It rides out changes of leader. It
@@ -35,10 +36,10 @@ func (c *Client) Read(ctx context.Context, ranges []Range, fetchBytes int, deliv
 		}
 		seen[span.Partition] = true
 		if span.Offset < span.Until {
-			r.lost = append(r.lost, &cursor{Range: span})
+			r.cursors = append(r.cursors, &cursor{Range: span})
 		}
 	}
-	r.unfinished = len(r.lost)
+	r.lost, r.unfinished = slices.Clone(r.cursors), len(r.cursors)
 
 	defer r.tasks.Wait()
 	ctx, cancel := context.WithCancel(ctx)
@@ -50,8 +51,15 @@ func (c *Client) Read(ctx context.Context, ranges []Range, fetchBytes int, deliv
 		case <-ctx.Done():
 			return ctx.Err()
 		case apply := <-r.outcomes:
+			began := time.Now()
+			if err := ctx.Err(); err != nil {
+				return err
+			}
 			if err := apply(); err != nil {
 				return err
+			}
+			for _, cur := range r.cursors {
+				cur.failing.excuse(began) // time spent in deliver is no broker's fault
 			}
 		}
 	}
@@ -66,6 +74,7 @@ type reader struct {
 	fetchBytes int
 	deliver    func(*Chunk) error
 
+	cursors    []*cursor
 	lanes      map[*broker]*lane
 	lost       []*cursor // waiting to learn their leader
 	locating   bool
@@ -96,14 +105,8 @@ type lane struct {
 
 func (r *reader) start(task func() (apply func() error)) {
 	r.tasks.Go(func() {
-		apply := task()
 		select {
-		case r.outcomes <- func() error {
-			if err := r.ctx.Err(); err != nil {
-				return err
-			}
-			return apply()
-		}:
+		case r.outcomes <- task():
 		case <-r.ctx.Done():
 		}
 	})
@@ -179,13 +182,13 @@ func (r *reader) place(cur *cursor, found layout) error {
 // lose sends cursors back to be located, or returns the error that ends the Read.
 func (r *reader) lose(err error, cursors ...*cursor) error {
 	for _, cur := range cursors {
-		if final(err) || cur.failing.outlasts(patience) {
+		if final(err) || cur.failing.outlasts(r.client.timing.patience) {
 			return verdict(err)
 		}
 		r.leaveLane(cur)
 		r.lost = append(r.lost, cur)
 	}
-	r.client.config.Logger.Debug("looking for a leader again", "partition", cursors[0].Partition, "error", err)
+	r.client.config.Logger.Debug("looking for leaders again", "partitions", len(cursors), "error", err)
 	r.client.distrustMetadata()
 	return nil
 }
@@ -213,6 +216,9 @@ func (r *reader) verify(l *lane) {
 		err := verify(r.ctx, routes, positions)
 		return func() error {
 			l.busy = false
+			if refused, ok := errors.AsType[*refusal](err); ok {
+				cursors = slices.DeleteFunc(cursors, func(cur *cursor) bool { return cur.Partition != refused.partition })
+			}
 			if err != nil {
 				return r.lose(err, cursors...)
 			}
@@ -280,7 +286,7 @@ func (r *reader) advance(cur *cursor, result fetched) error {
 		cur.tail = result.tail
 		if !result.stuck {
 			cur.failing = trouble{}
-		} else if cur.failing.outlasts(patience) {
+		} else if cur.failing.outlasts(r.client.timing.patience) {
 			return fmt.Errorf("partition %s: its leader has nothing at offset %d, and gives %d as the last stable offset",
 				cur.Partition, cur.Offset, cur.tail.end)
 		}

@@ -57,7 +57,7 @@ func scan(want Range, answer *kmsg.FetchResponseTopicPartition) (chunks []*Chunk
 		}
 		rest = rest[len(wire):]
 		b := batch{first: header.FirstOffset, next: header.FirstOffset + int64(header.LastOffsetDelta) + 1, epoch: header.PartitionLeaderEpoch}
-		if aborts.committedData(&header) && header.NumRecords != 0 {
+		if aborts.committedData(&header) && (header.NumRecords != 0 || len(header.Records) > 0) {
 			b.wire = wire
 		}
 		if b.next <= chunk.Next.Offset {
@@ -99,6 +99,18 @@ func nextBatch(data []byte, header *kmsg.RecordBatch) ([]byte, error) {
 		return nil, errDamaged
 	}
 	return data[:size], nil
+}
+
+// transactional reports whether any whole batch in data belongs to a transaction.
+func transactional(data []byte) bool {
+	var header kmsg.RecordBatch
+	for header.ReadFrom(data) == nil && header.Magic == 2 {
+		if header.Attributes&transactionalBit != 0 {
+			return true
+		}
+		data = data[lengthEnd+int(header.Length):]
+	}
+	return false
 }
 
 // aborts follows the aborted transactions through one answer.
