@@ -42,11 +42,11 @@ func (f CloudEvents) Decode(_ context.Context, rec *Record, into Target) (Envelo
 }
 
 func binaryModeType(rec *Record) (string, bool) {
-	mediaType := header(rec, "content-type")
+	mediaType := rec.Header("content-type")
 	if n := len(structuredMediaType); len(mediaType) >= n && bytes.EqualFold(mediaType[:n], []byte(structuredMediaType)) {
 		return "", false
 	}
-	eventType := header(rec, attributePrefix+"type")
+	eventType := rec.Header(attributePrefix + "type")
 	return string(eventType), len(eventType) > 0
 }
 
@@ -63,18 +63,44 @@ type structured[Data any] struct {
 	Base64 []byte `json:"data_base64"`
 }
 
-// decodeLikelyType reads attributes and data in one pass, and reports whether
-// that was right. It reports no errors, since its guess may be their cause.
+// usualEvent lists the attributes that most events have, since the decoder
+// passes over a known name faster than an unknown one.
+type usualEvent struct {
+	structured[eventPointer]
+	ID          unread `json:"id"`
+	Source      unread `json:"source"`
+	SpecVersion unread `json:"specversion"`
+	Time        unread `json:"time"`
+	Subject     unread `json:"subject"`
+	ContentType unread `json:"datacontenttype"`
+}
+
+// eventPointer is not `any`, so that unmarshalUntypedNumber is not asked about it.
+type eventPointer any
+
+type unread struct{}
+
+func (*unread) UnmarshalJSON([]byte) error { return nil }
+
+// decodeLikelyType reads attributes and data in one pass, and in a second if
+// that shows another type. It reports no errors, since its guess may be their cause.
 func decodeLikelyType(document []byte, into Target) (done bool) {
 	defer func() { _ = recover() }() // another type's UnmarshalJSON may choke on this data
 
-	likely := into.LikelyType()
-	event := structured[any]{Data: into.For(likely)}
-	if event.Data == nil {
-		return false
+	for guess, passes := into.LikelyType(), 0; passes < 2; passes++ {
+		var event usualEvent
+		if event.Data = into.For(guess); event.Data == nil {
+			return passes > 0
+		}
+		if json.UnmarshalOf(document, &event, cleanJSON) != nil || event.Type == "" || event.Base64 != nil {
+			return false
+		}
+		if event.Type == guess {
+			return true
+		}
+		guess = event.Type
 	}
-	err := json.UnmarshalOf(document, &event, cleanJSON)
-	return err == nil && event.Type == likely && likely != "" && event.Base64 == nil
+	return false
 }
 
 func decodeStructured(document []byte, into Target) error {

@@ -1,6 +1,9 @@
 package schema
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // Record is one Kafka record. Its byte slices are reused once the call that
 // received it returns.
@@ -18,4 +21,14 @@ type Record struct {
 type Header struct {
 	Key   string
 	Value []byte
+}
+
+// Header returns the value of the last header with this name, in any letter case, or nil.
+func (r Record) Header(name string) []byte {
+	for i := len(r.Headers) - 1; i >= 0; i-- {
+		if strings.EqualFold(r.Headers[i].Key, name) {
+			return r.Headers[i].Value
+		}
+	}
+	return nil
 }

@@ -55,7 +55,7 @@ func (s Source) read(rec *Record, document []byte, absent error) (text []byte, e
 	case nowhere:
 		return nil, nil
 	case inHeader:
-		text = header(rec, s.name)
+		text = rec.Header(s.name)
 	case inRecordKey:
 		text = rec.Key
 	case inField:
@@ -76,16 +76,6 @@ func readEnvelope(rec *Record, document []byte, key, version Source) (Envelope, 
 	}
 	versionText, err := version.read(rec, document, ErrNoVersion)
 	return Envelope{Key: keyText, Version: string(versionText)}, err
-}
-
-func header(rec *Record, name string) []byte {
-	var value []byte
-	for _, h := range rec.Headers {
-		if len(h.Key) == len(name) && strings.EqualFold(h.Key, name) {
-			value = h.Value
-		}
-	}
-	return value
 }
 
 // fieldText returns a string field unquoted, and any other as it is written.

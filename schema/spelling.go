@@ -16,9 +16,8 @@ import (
 	"github.com/shopspring/decimal"
 )
 
-// maxDigits is a little more than PostgreSQL's numeric holds. Refusing longer
-// numbers and larger exponents here keeps big-number arithmetic, a mapper's
-// included, from running for minutes.
+// maxDigits is a little more than PostgreSQL's numeric holds. Parsing millions
+// of digits would take minutes.
 const maxDigits = 150_000
 
 var (
@@ -52,12 +51,13 @@ func parseDecimal(text string) (decimal.Decimal, error) {
 	}
 	number, err := decimal.NewFromString(text)
 	switch {
-	case err != nil || strings.Contains(text, ".-") || strings.Contains(text, ".+"): // it reads ".-5" as -0.05
-		return decimal.Decimal{}, errNotNumber
-	case number.Exponent() > maxDigits || number.Exponent() < -maxDigits:
-		return decimal.Decimal{}, errOutOfRange
+	case err == nil:
+		return number, nil
+	case jsontext.Value(text).Kind() == '0' && jsontext.Value(text).IsValid(): // past decimal.MaxDecodeExponent
+		return number, errOutOfRange
+	default:
+		return number, errNotNumber
 	}
-	return number, nil
 }
 
 // unmarshalUntypedNumber gives an `any` a json.Number where a float64 would lose digits.

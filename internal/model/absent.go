@@ -110,13 +110,16 @@ func (l *leaf) find(event reflect.Value) (reflect.Value, bool) {
 }
 
 // isSuspect reports whether a column's value is what an absent field would give:
-// zero, zero spelled as text, or Go's zero time as a Unix time.
+// zero, zero spelled as text, the Unix epoch, or Go's zero time as a Unix time.
 func (d *Decoder) isSuspect(f *field, value []byte) bool {
 	switch {
-	case f.IsVersion:
-		return d.version == nil && f.typ.family == intFamily && intOf(value) <= 0
-	case !f.isKey || d.key != nil:
+	case f.IsVersion && d.version != nil, f.isKey && d.key != nil, !f.IsVersion && !f.isKey:
 		return false
+	case f.typ.family == timestampFamily || f.typ.family == dateFamily:
+		v, _ := timeOf(value)
+		return v.Unix() == 0
+	case f.IsVersion:
+		return intOf(value) <= 0
 	case f.typ.family == numericFamily:
 		return len(value) == numericHeader
 	}

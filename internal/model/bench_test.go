@@ -6,9 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/stretchr/testify/require"
-
-	"github.com/ratchet/ratchet/internal/model"
+	"github.com/ratchet/ratchet/internal/model/modeltest"
 	"github.com/ratchet/ratchet/projections"
 	"github.com/ratchet/ratchet/schema"
 )
@@ -21,21 +19,12 @@ const customerEvent = `{"id":"E-1234567","source":"urn:acme:customers","type":"c
 const customerDeleted = `{"id":"E-1234568","source":"urn:acme:customers","type":"com.acme.customer.deleted.v1",` +
 	`"specversion":"1.0","time":"2026-01-02T03:04:05Z","data":{"customerId":"C-123456","version":4}}`
 
-func benchmarkDecode(b *testing.B, declaration schema.Declaration, events ...string) {
-	models, err := model.Compile(declaration)
-	require.NoError(b, err)
-	decoder, ctx := models[0].NewDecoder(0), b.Context()
-	records := make([]schema.Record, len(events))
-	for i, event := range events {
-		records[i].Value = []byte(event)
+func benchmarkDecode[Row any](b *testing.B, projection schema.Projection[Row], events ...string) {
+	var records []schema.Record
+	for _, event := range events {
+		records = append(records, modeltest.Record(event))
 	}
-	var buf []byte
-	b.ReportAllocs()
-	for i := 0; b.Loop(); i++ {
-		if _, buf, err = decoder.Decode(ctx, &records[i%len(records)], buf[:0]); err != nil {
-			b.Fatal(err)
-		}
-	}
+	modeltest.Benchmark(b, projection, records...)
 }
 
 func BenchmarkCustomer(b *testing.B) {

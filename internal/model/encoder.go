@@ -32,7 +32,7 @@ func newEncoder(goType reflect.Type, t *sqlType) encoder {
 	case goType == decimalType:
 		return only(t, func(w *writer, p unsafe.Pointer) error { return w.decimal(t, *(*decimal.Decimal)(p)) },
 			numericFamily, textFamily, intFamily, floatFamily)
-	case t.family == otherFamily && goType.Kind() != reflect.String:
+	case t.family == otherFamily && goType.Kind() != reflect.String && goType != timeType:
 		return pgxEncoder(goType, t)
 	case implementsValuer(goType) && !hasPlainValue(goType, t):
 		return valuerEncoder(goType, t)

@@ -2,11 +2,12 @@ package model
 
 import (
 	"database/sql"
-	"encoding/json"
 	"fmt"
 	"reflect"
 
 	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/ratchet/ratchet/schema"
 )
 
 // Identify returns the key and version of a Go row, or of a pointer to one.
@@ -40,7 +41,7 @@ func (m *Model) Scan(row []byte, into any) error {
 		f := &m.fields[i]
 		var err error
 		if destination := reach(target.Elem(), f.index); f.asJSON {
-			err = json.Unmarshal(jsonText(f.typ, value), destination.Addr().Interface())
+			err = schema.DecodeJSON(jsonText(f.typ, value), oneValue{destination}, "")
 		} else {
 			err = scanValue(f.typ, value, destination)
 		}
@@ -50,6 +51,16 @@ func (m *Model) Scan(row []byte, into any) error {
 	}
 	return nil
 }
+
+// oneValue is a schema.Target for a single destination.
+type oneValue struct{ reflect.Value }
+
+func (v oneValue) For(string) any {
+	v.SetZero()
+	return v.Addr().Interface()
+}
+
+func (oneValue) LikelyType() string { return "" }
 
 // reach returns the field at index, allocating the pointers on the way and at the end.
 func reach(v reflect.Value, index []int) reflect.Value {

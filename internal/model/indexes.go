@@ -23,7 +23,8 @@ const (
 )
 
 var (
-	caseFolding = regexp.MustCompile(`(?i)^\(?(?:lower|upper)\("?(\w+)"?\)\)?$`)
+	// A column alone, or in lower() or upper(), and perhaps an operator class.
+	wholeColumn = regexp.MustCompile(`(?i)^\(?(?:(?:lower|upper)\()?"?(\w+)"?\)*(?: \w+_ops)?$`)
 	emptyName   = regexp.MustCompile(`(?i)composite:?\s*(,|;|$)`)
 )
 
@@ -67,7 +68,7 @@ func (c *compiler) compileIndex(index *gormschema.Index) {
 		part, column := pgx.Identifier{option.DBName}.Sanitize(), option.DBName
 		if option.Expression != "" {
 			part, column = option.Expression, ""
-			if match := caseFolding.FindStringSubmatch(part); match != nil {
+			if match := wholeColumn.FindStringSubmatch(part); match != nil {
 				column = match[1]
 			}
 		}

@@ -29,8 +29,6 @@ func (w *writer) time(t *sqlType, v time.Time) error {
 		seconds += int64(offset)
 	}
 	switch {
-	case t.family == otherFamily:
-		return w.other(t, v)
 	case t.family != dateFamily && t.family != timestampFamily:
 		return w.parse(t, v.UTC().Format(time.RFC3339Nano))
 	case seconds < earliest || seconds >= pastLatest:

@@ -9,6 +9,7 @@ import (
 	"math"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/google/uuid"
@@ -233,6 +234,9 @@ func (w *writer) parseOther(t *sqlType, text string) error {
 
 // other has pgx write a value of a type that Ratchet has no checks for.
 func (w *writer) other(t *sqlType, v any) error {
+	if isFinerThanMicros(v) {
+		return fmt.Errorf("has a fraction of a microsecond, which %s cannot hold", t.name)
+	}
 	types := typeMaps.Get().(*pgtype.Map)
 	defer typeMaps.Put(types)
 	buf, err := types.Encode(t.oid, pgtype.BinaryFormatCode, v, w.buf)
@@ -244,6 +248,11 @@ func (w *writer) other(t *sqlType, v any) error {
 	}
 	w.buf = buf
 	return nil
+}
+
+func isFinerThanMicros(v any) bool {
+	d, isDuration := v.(time.Duration)
+	return isDuration && d%time.Microsecond != 0
 }
 
 func invalid(t *sqlType) error    { return fmt.Errorf("is not a valid %s", t.name) }
