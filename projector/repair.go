@@ -78,7 +78,7 @@ func (p *Projection) Erase(ctx context.Context, key ...string) (rows, deadLetter
 	err = p.engine.Retry(ctx, func() error {
 		served, err := p.served(ctx)
 		if err == nil {
-			rows, deadLetters, err = p.engine.Store.Erase(ctx, p.Name(), served.Shape, key, encoded)
+			rows, deadLetters, err = p.engine.Store.Erase(ctx, served, key, encoded)
 		}
 		return err
 	})

@@ -45,9 +45,7 @@ func (p *Projection) serve(ctx context.Context) error {
 
 // patienceWith is how long to wait for a rebuild or an amendment before trying again.
 func patienceWith(err error) time.Duration {
-	_, refused := errors.AsType[*replay.RefusedError](err)
-	_, full := errors.AsType[*pipeline.PausedError](err)
-	if refused || full {
+	if _, refused := errors.AsType[*replay.RefusedError](err); refused {
 		return 24 * time.Hour // trying again means another whole build
 	}
 	return obstacleInterval

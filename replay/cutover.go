@@ -103,7 +103,7 @@ func (j *job) followTail(ctx context.Context) error {
 		if err := j.describe(ctx); err != nil {
 			return err
 		}
-		if err := j.writer.Advance(ctx, pipeline.Goals(j.logs, pipeline.End)); err != nil {
+		if err := j.advance(ctx, pipeline.Goals(j.logs, pipeline.End)); err != nil {
 			return err
 		}
 		took := time.Since(began)

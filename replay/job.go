@@ -172,7 +172,17 @@ func (j *job) load(ctx context.Context) error {
 	j.Progress(Progress{Stage: Loading})
 	j.writer.OnRead = func(done, total int64) { j.Progress(Progress{Loading, done, total}) }
 	defer func() { j.writer.OnRead = nil }()
-	return j.writer.Advance(ctx, goals)
+	return j.advance(ctx, goals)
+}
+
+// advance reads up to the goals. A service's first build that reaches the limit
+// of dead letters is served as it is, so that they can be seen and dealt with.
+func (j *job) advance(ctx context.Context, goals []pipeline.Goal) error {
+	err := j.writer.Advance(ctx, goals)
+	if _, full := errors.AsType[*pipeline.PausedError](err); full && j.onlyUpgrade && j.served == nil {
+		return nil
+	}
+	return err
 }
 
 // serve takes a loaded generation through the guard and the cutover.

@@ -29,6 +29,10 @@ func (j *job) rebuild(ctx context.Context, p *store.Projection) error {
 	if err == nil {
 		err = j.serve(ctx)
 	}
+	if _, full := errors.AsType[*pipeline.PausedError](err); full {
+		j.discard(ctx, j.next)
+		return refuse("the rebuild would park more than %d events: mend the mapper or exclude the events, or raise --max-dead-letters", j.MaxDeadLetters)
+	}
 	_, lost := errors.AsType[*source.HistoryError](err)
 	if refused, _ := errors.AsType[*RefusedError](err); lost || refused != nil && len(refused.Losses) > 0 || j.seed != nil && err != nil {
 		// Resuming it would bring back the work of a mapper, or of a log, that has been mended since.

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/ratchet/ratchet/internal/model"
 	"github.com/ratchet/ratchet/internal/rule"
@@ -16,6 +17,8 @@ type filter struct {
 	model      *model.Model
 	exclusions []store.Exclusion
 	erasedKeys map[string]bool
+	// erasedTexts is for events so broken that only the record key says whose they are.
+	erasedTexts map[string]bool
 	// formerKeys are erasures made when other columns were the key.
 	formerKeys []formerKey
 }
@@ -26,7 +29,7 @@ type formerKey struct {
 }
 
 func newFilter(m *model.Model, a *store.Amendments) (*filter, error) {
-	f := &filter{model: m, exclusions: a.Exclusions, erasedKeys: map[string]bool{}}
+	f := &filter{model: m, exclusions: a.Exclusions, erasedKeys: map[string]bool{}, erasedTexts: map[string]bool{}}
 	for _, erasure := range a.Erasures {
 		if err := f.erase(erasure); err != nil {
 			return nil, err
@@ -36,6 +39,7 @@ func newFilter(m *model.Model, a *store.Amendments) (*filter, error) {
 }
 
 func (f *filter) erase(erasure store.Erasure) error {
+	f.erasedTexts[strings.Join(erasure.Key, ",")] = true
 	var columns []int
 	var key []byte
 	isKey := len(erasure.Columns) == f.model.KeyColumns
@@ -76,19 +80,28 @@ func (f *filter) excludes(at rule.Place) bool {
 	return false
 }
 
-func (f *filter) erases(e *event) bool {
-	if e.fault != nil {
-		return f.erasedKeys[string(e.fault.Key)]
-	}
-	if f.erasedKeys[string(e.Key)] {
-		return true
-	}
-	if len(f.formerKeys) == 0 || e.Op != model.Upsert {
+func (f *filter) erases(e *event, recordKey []byte) bool {
+	if len(f.erasedTexts) == 0 {
 		return false
 	}
+	key, row, known := e.Key, e.Row, len(f.model.Columns)
+	if e.fault != nil {
+		key, row = e.fault.Key, e.fault.Key
+	}
+	if e.Op != model.Upsert {
+		known = f.model.KeyColumns
+	}
+	if key == nil {
+		return f.erasedTexts[string(recordKey)]
+	}
+	if f.erasedKeys[string(key)] || len(f.formerKeys) == 0 {
+		return f.erasedKeys[string(key)]
+	}
 	values := make([][]byte, len(f.model.Columns))
-	for i, value := range f.model.Fields(e.Row) {
-		values[i] = value
+	for i, value := range f.model.Fields(row) {
+		if values[i] = value; i == known-1 {
+			break
+		}
 	}
 	return slices.ContainsFunc(f.formerKeys, func(k formerKey) bool {
 		var key []byte

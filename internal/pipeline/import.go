@@ -37,7 +37,7 @@ func (w *Writer) readQuery(ctx context.Context, query string, q *queue) error {
 			return err
 		}
 		p.buffer = buffer
-		if p.add(event{Change: change}, w.filter); p.size() < w.budget.piece() {
+		if p.add(event{Change: change}, w.filter, nil); p.size() < w.budget.piece() {
 			return nil
 		}
 		full := p

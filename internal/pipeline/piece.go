@@ -66,14 +66,15 @@ func (p *piece) weight() int {
 // decoder turns records into events. It belongs to one goroutine.
 type decoder struct {
 	*model.Decoder
-	filter *filter
+	filter  *filter
+	skipped map[rule.Place]bool
 }
 
 // add appends a record's event to the piece. An event's own fault is no error.
 func (d decoder) add(ctx context.Context, p *piece, rec *schema.Record, stream int32, unreadable error) error {
 	e := event{at: rule.Place{Stream: stream, Offset: rec.Offset}}
 	switch {
-	case d.filter.excludes(e.at):
+	case d.filter.excludes(e.at), len(d.skipped) > 0 && d.skipped[e.at]:
 	case unreadable != nil:
 		e.fault = &model.Fault{Reason: "unreadable", Detail: unreadable.Error()}
 	default:
@@ -84,12 +85,12 @@ func (d decoder) add(ctx context.Context, p *piece, rec *schema.Record, stream i
 			return fmt.Errorf("at offset %d of %s/%d: %w", rec.Offset, rec.Topic, rec.Partition, err)
 		}
 	}
-	p.add(e, d.filter)
+	p.add(e, d.filter, rec.Key)
 	return nil
 }
 
-func (p *piece) add(e event, f *filter) {
-	if f.erases(&e) {
+func (p *piece) add(e event, f *filter, recordKey []byte) {
+	if f.erases(&e, recordKey) {
 		e = event{at: e.at}
 	}
 	p.events = append(p.events, e)

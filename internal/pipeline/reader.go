@@ -70,7 +70,7 @@ func (w *Writer) read(ctx context.Context, ranges []source.Range, streams map[so
 		decoded := make(chan *piece, 2)
 		running.Go(func() {
 			defer close(decoded)
-			d.decodeChunk(ctx, chunk, streams[chunk.From.Partition], w.budget.piece(), decoded)
+			d.decodeChunk(ctx, chunk, streams[chunk.From.Partition], w.pieceSize(), decoded)
 			idle <- d
 		})
 		return send(ctx, inOrder, decoded)
@@ -85,6 +85,15 @@ func (w *Writer) read(ctx context.Context, ranges []source.Range, streams map[so
 		}
 	}
 	return nil
+}
+
+// pieceSize is smaller under a rate limit, so that rows are written in an even flow.
+func (w *Writer) pieceSize() int {
+	const smallEvent = 200
+	if w.limiter != nil {
+		return min(w.budget.piece(), w.limiter.Burst()*smallEvent)
+	}
+	return w.budget.piece()
 }
 
 func (d decoder) decodeChunk(ctx context.Context, chunk *source.Chunk, stream int32, pieceSize int, out chan<- *piece) {

@@ -40,6 +40,7 @@ type Writer struct {
 	keys       *keySet // while loading
 	amendments *store.Amendments
 	filter     *filter
+	skipped    map[rule.Place]bool // for a scratch table: events that the generation parked
 	cursors    map[source.Partition]*cursor
 	batch      batch
 
@@ -74,6 +75,9 @@ func (w *Writer) AdvanceIn(ctx context.Context, tx *store.Tx, goals []Goal) erro
 // UseScratch turns the writer to an empty temporary copy of its generation,
 // which lasts as long as the transaction.
 func (w *Writer) UseScratch(ctx context.Context, tx *store.Tx) (table *store.Table, err error) {
+	if w.skipped, err = store.Unrepeatable(ctx, tx, w.Model.Name); err != nil {
+		return nil, err
+	}
 	w.table, err = tx.Scratch(ctx, w.Generation, w.Model)
 	w.scratch, w.SkipLost, w.loading = true, true, true
 	w.keys, w.cursors = newKeySet(w.budget.keys()), nil
@@ -159,4 +163,6 @@ func (w *Writer) refresh(ctx context.Context, q store.Querier) error {
 	return nil
 }
 
-func (w *Writer) newDecoder() decoder { return decoder{w.Model.NewDecoder(w.MaxEventBytes), w.filter} }
+func (w *Writer) newDecoder() decoder {
+	return decoder{w.Model.NewDecoder(w.MaxEventBytes), w.filter, w.skipped}
+}

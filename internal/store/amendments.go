@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -109,8 +110,9 @@ func (s *Store) CountExcluded(ctx context.Context, g *Generation) (count int64, 
 
 // Erase removes a key from every generation and from the dead letters, and
 // records it so that it is never stored again. The key comes as text, one part
-// for each of shape's key columns, and encoded.
-func (s *Store) Erase(ctx context.Context, projection string, shape Shape, key []string, encoded []byte) (rows, letters int64, err error) {
+// for each of the served generation's key columns, and encoded.
+func (s *Store) Erase(ctx context.Context, served *Generation, key []string, encoded []byte) (rows, letters int64, err error) {
+	projection, shape := served.Projection, served.Shape
 	err = s.Transact(ctx, func(tx *Tx) error {
 		tx.amend(projection)
 		_, err := tx.exec(ctx, "INSERT INTO _ratchet.erasures (projection, columns, key) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
@@ -129,9 +131,10 @@ func (s *Store) Erase(ctx context.Context, projection string, shape Shape, key [
 				return err
 			}
 		}
-		// A letter parked under another revision has another encoding, but the same record key.
-		letters, err = tx.exec(ctx, `DELETE FROM _ratchet.dead_letters WHERE projection = $1 AND (row_key = $2 OR $3 AND record_key = $4)`,
-			projection, encoded, len(key) == 1, []byte(key[0]))
+		// Where a letter has no row key, or perhaps another revision's, its record key decides.
+		letters, err = tx.exec(ctx, `DELETE FROM _ratchet.dead_letters WHERE projection = $1 
+			AND (row_key = $2 OR record_key = $3 AND (row_key IS NULL OR parked_by <> $4))`,
+			projection, encoded, []byte(strings.Join(key, ",")), served.Number)
 		return err
 	})
 	return rows, letters, err
@@ -140,7 +143,7 @@ func (s *Store) Erase(ctx context.Context, projection string, shape Shape, key [
 func (tx *Tx) eraseFrom(ctx context.Context, g *Generation, shape Shape, key []string) (int64, error) {
 	if !g.Shape.has(shape.Key...) {
 		if g.State == Served {
-			return 0, obstacle("the served generation has another key: use a binary of the served revision")
+			return 0, obstacle("a revision with another key has just been cut over to: use its binary")
 		}
 		// The key's rows cannot be told from the rest, so the whole generation goes.
 		tx.queue("UPDATE _ratchet.generations SET state = 'expired' WHERE " + g.where())

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"gorm.io/gorm"
 
 	"github.com/ratchet/ratchet/internal/rule"
@@ -86,9 +87,23 @@ func (tx *Tx) Publish(g *Generation) {
 		insertLetters+"SELECT projection, parked_by, 0, "+letterColumns+" FROM held"+renewLetters, g.Projection, g.Number)
 }
 
-// CountLetters counts the letters that stand against a generation's limit.
+// CountLetters counts the letters that stand against a generation's limit. A
+// rebuild meets dropped letters again without storing them, so it has that much more room.
 func CountLetters(ctx context.Context, q Querier, g *Generation) (int, error) {
-	return value[int](ctx, q, "SELECT count(*) FROM _ratchet.dead_letters WHERE projection = $1 AND held_by = $2 AND NOT dropped", g.Projection, g.holder())
+	return value[int](ctx, q, `SELECT count(*) FILTER (WHERE held_by = $2 AND NOT dropped) - count(*) FILTER (WHERE $2 <> 0 AND dropped)
+		FROM _ratchet.dead_letters WHERE projection = $1`, g.Projection, g.holder())
+}
+
+// Unrepeatable gives the places of events whose parking a second reading of the
+// log might not repeat: it depends on the table's own rules, or on how partitions interleave.
+func Unrepeatable(ctx context.Context, q Querier, projection string) (map[rule.Place]bool, error) {
+	places, err := collect(ctx, q, pgx.RowToStructByPos[rule.Place], `SELECT stream, record_offset FROM _ratchet.dead_letters
+		WHERE projection = $1 AND held_by = 0 AND reason IN ('rejected', 'conflict', 'unordered-tombstone')`, projection)
+	set := make(map[rule.Place]bool, len(places))
+	for _, place := range places {
+		set[place] = true
+	}
+	return set, err
 }
 
 // Resolve deletes letters whose events are now accounted for.

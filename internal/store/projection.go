@@ -131,10 +131,13 @@ func (g *Generation) where() string {
 	return fmt.Sprintf("projection = %s AND number = %d", literal(g.Projection), g.Number)
 }
 
-// Size estimates a generation's rows and measures its bytes, indexes included.
+// Size estimates a generation's rows and bytes, indexes included. Measuring
+// would wait behind whoever is indexing the table.
 func (s *Store) Size(ctx context.Context, g *Generation) (rows, bytes int64, err error) {
 	sizes, err := value[[2]int64](ctx, s, `SELECT ARRAY[
-			coalesce(nullif(pg_stat_get_live_tuples(oid), 0), greatest(reltuples, 0)::bigint), coalesce(pg_total_relation_size(oid), 0)]
-		FROM pg_class WHERE oid = to_regclass($1)`, g.Relation())
+			coalesce(nullif(pg_stat_get_live_tuples(oid), 0), greatest(reltuples, 0)::bigint),
+			(SELECT sum(relpages) FROM pg_class WHERE oid IN (c.oid, c.reltoastrelid) OR oid IN (SELECT indexrelid FROM pg_index WHERE indrelid = c.oid))
+			* current_setting('block_size')::bigint]
+		FROM pg_class c WHERE oid = to_regclass($1)`, g.Relation())
 	return sizes[0], sizes[1], err
 }

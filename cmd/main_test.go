@@ -1,0 +1,9 @@
+package cmd_test
+
+import (
+	"testing"
+
+	"github.com/ratchet/ratchet/internal/sandbox/testenv"
+)
+
+func TestMain(m *testing.M) { testenv.Main(m) }
