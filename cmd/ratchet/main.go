@@ -2,6 +2,8 @@
 package main
 
 import (
+	"github.com/spf13/cobra"
+
 	"github.com/ratchet/ratchet/cmd"
 	"github.com/ratchet/ratchet/projections"
 )
@@ -10,5 +12,5 @@ import (
 var version string
 
 func main() {
-	cmd.Program{Projections: projections.All(), Version: version}.Main()
+	cmd.Program{Projections: projections.All(), Commands: []*cobra.Command{demoCommand()}, Version: version}.Main()
 }
