@@ -14,10 +14,10 @@ import (
 // Memory is a generation held in memory, for the test kit. It decodes and folds
 // as a Writer does, but has no PostgreSQL to apply CHECK constraints.
 type Memory struct {
-	Rows    map[string]rule.State // by encoded key
 	Letters []store.Letter
 	Counts  Counts
 
+	rows    map[string]rule.State // by encoded key
 	decoder decoder
 	streams map[source.Partition]int32
 	batch   batch
@@ -26,8 +26,8 @@ type Memory struct {
 // NewMemory makes an empty generation.
 func NewMemory(m *model.Model) *Memory {
 	return &Memory{
-		Rows: map[string]rule.State{}, streams: map[source.Partition]int32{},
-		decoder: decoder{m.NewDecoder(0), &filter{}}, batch: batch{rule: rule.Rule{Model: m}},
+		rows: map[string]rule.State{}, streams: map[source.Partition]int32{},
+		decoder: decoder{Decoder: m.NewDecoder(0), filter: &filter{}}, batch: batch{rule: rule.Rule{Model: m}},
 	}
 }
 
@@ -55,9 +55,27 @@ func (m *Memory) Apply(ctx context.Context, records []schema.Record) error {
 		m.batch.fold(e)
 	}
 	for _, row := range m.batch.changed {
-		m.Rows[string(row.Key)] = clone(row.State)
+		m.rows[string(row.Key)] = clone(row.State)
 	}
 	m.Counts.Add(m.batch.counts)
+	return nil
+}
+
+// Keys gives the encoded keys of the visible rows, in no order.
+func (m *Memory) Keys() (keys []string) {
+	for key, state := range m.rows {
+		if !state.Deleted {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+// Row gives a key's visible row, or nil.
+func (m *Memory) Row(key string) []byte {
+	if state := m.rows[key]; !state.Deleted {
+		return state.Row
+	}
 	return nil
 }
 
@@ -70,7 +88,7 @@ func (m *Memory) vet(context.Context, []*piece) error { return nil }
 
 func (m *Memory) lookup(_ context.Context, rows []*store.Row, _ bool, _ func([]byte) *store.Row) error {
 	for _, row := range rows {
-		row.State = clone(m.Rows[string(row.Key)])
+		row.State = clone(m.rows[string(row.Key)])
 	}
 	return nil
 }
