@@ -18,6 +18,8 @@ import (
 //
 // It polls on db itself, so it needs no Projector, and on a replica it waits for
 // that replica. Give it a context with a deadline: a parked event never arrives.
+// The role of db needs USAGE on schema _ratchet, and SELECT on
+// _ratchet.generations and on the served generation's table.
 func WaitFor[Row any](ctx context.Context, db *gorm.DB, projection schema.Projection[Row], row Row) error {
 	models, err := model.Compile(projection)
 	if err != nil {
