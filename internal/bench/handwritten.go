@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"math"
 	"sync"
@@ -63,7 +64,17 @@ func (d *dataset) withGORM(ctx context.Context, use func(*gorm.DB) error) error 
 		return err
 	}
 	defer pool.Close()
+	// Connecting is start-up, so have a connection ready for each partition.
 	pool.SetMaxIdleConns(d.workload.partitions)
+	conns := make([]*sql.Conn, d.workload.partitions)
+	for i := range conns {
+		if conns[i], err = pool.Conn(ctx); err != nil {
+			return err
+		}
+	}
+	for _, conn := range conns {
+		conn.Close()
+	}
 	return use(db.Table(peerTable).WithContext(ctx))
 }
 

@@ -8,7 +8,10 @@ import (
 	"time"
 )
 
-const latencyRate = 10_000 // events a second
+const (
+	latencyRate   = 10_000 // events a second
+	brokerWarmUps = 2      // runs whose figures are thrown away
+)
 
 // lingers are tried for the batched consumer: too short, and it pays a commit for every few events.
 var lingers = []time.Duration{time.Millisecond, 3 * time.Millisecond, 10 * time.Millisecond}
@@ -26,6 +29,12 @@ func latency(ctx context.Context, r *rig) error {
 			trials = append(trials, trial{fmt.Sprintf("%s, linger %v", handBatched, linger), func(ctx context.Context) (result, error) {
 				return measureLatency(ctx, r, peerTable, (*dataset).createPeerTable, follow)
 			}})
+		}
+	}
+	// Until its JVM has compiled the path of small requests, the broker is most of the latency.
+	for range brokerWarmUps {
+		if _, err := trials[0].run(ctx); err != nil {
+			return err
 		}
 	}
 	results, err := r.interleave(ctx, trials...)
