@@ -11,6 +11,8 @@ import (
 // version is set by the linker in a release.
 var version string
 
-func main() {
-	cmd.Program{Projections: projections.All(), Commands: []*cobra.Command{demoCommand()}, Version: version}.Main()
+func main() { program().Main() }
+
+func program() cmd.Program {
+	return cmd.Program{Projections: projections.All(), Commands: []*cobra.Command{demoCommand()}, Version: version}
 }
