@@ -92,7 +92,7 @@ func decodeLikelyType(document []byte, into Target) (done bool) {
 		if event.Data = into.For(guess); event.Data == nil {
 			return passes > 0
 		}
-		if json.UnmarshalOf(document, &event, cleanJSON) != nil || event.Type == "" || event.Base64 != nil {
+		if json.UnmarshalOf(document, &event, optionsFor(event.Data)) != nil || event.Type == "" || event.Base64 != nil {
 			return false
 		}
 		if event.Type == guess {

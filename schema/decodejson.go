@@ -5,26 +5,70 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
 	"strings"
+	"sync"
 
 	jsonv1 "github.com/goccy/go-json"
 	"github.com/goccy/go-json/jsontext"
 	json "github.com/goccy/go-json/v2"
+	"github.com/shopspring/decimal"
 )
 
 var (
-	cleanJSON = json.JoinOptions(
+	plainJSON = json.JoinOptions(
 		json.MatchCaseInsensitiveNames(true),
 		jsonv1.MergeWithLegacySemantics(true), // null leaves a field untouched, like absence
 		jsonv1.FormatDurationAsNano(true),
-		json.WithUnmarshalers(exactNumbers),
 	)
+	cleanJSON     = json.JoinOptions(plainJSON, json.WithUnmarshalers(exactNumbers))
 	respelledJSON = json.JoinOptions(cleanJSON,
 		json.WithUnmarshalers(json.JoinUnmarshalers(exactNumbers, json.UnmarshalFromFunc(respell))))
 
 	// exactDelimiters tells "_id" from "id", for an event that has both.
 	exactDelimiters = json.JoinOptions(respelledJSON, jsonv1.MatchCaseSensitiveDelimiter(true))
 )
+
+// optionsByType caches optionsFor.
+var optionsByType sync.Map
+
+// optionsFor leaves exactNumbers out for an event that has no use for it, as
+// any unmarshal function slows all decoding by a sixth.
+func optionsFor(event any) json.Options {
+	t := reflect.TypeOf(event)
+	options, ok := optionsByType.Load(t)
+	if !ok {
+		if options = plainJSON; mayHoldExactNumbers(t, map[reflect.Type]bool{}) {
+			options = cleanJSON
+		}
+		optionsByType.Store(t, options)
+	}
+	return options.(json.Options)
+}
+
+func mayHoldExactNumbers(t reflect.Type, seen map[reflect.Type]bool) bool {
+	if seen[t] {
+		return false
+	}
+	seen[t] = true
+	if t == reflect.TypeFor[decimal.Decimal]() || t.Kind() == reflect.Interface ||
+		reflect.PointerTo(t).Implements(reflect.TypeFor[json.UnmarshalerFrom]()) {
+		return true
+	}
+	switch t.Kind() {
+	case reflect.Struct:
+		for field := range t.Fields() {
+			if mayHoldExactNumbers(field.Type, seen) {
+				return true
+			}
+		}
+	case reflect.Map:
+		return mayHoldExactNumbers(t.Key(), seen) || mayHoldExactNumbers(t.Elem(), seen)
+	case reflect.Pointer, reflect.Slice, reflect.Array:
+		return mayHoldExactNumbers(t.Elem(), seen)
+	}
+	return false
+}
 
 // DecodeJSON unmarshals data into into.For(eventType) as the built-in formats
 // do, with the same spellings, limits and errors. It is for a [Format] that
@@ -39,7 +83,7 @@ func DecodeJSON(data []byte, into Target, eventType string) error {
 	if kind == 'n' && jsontext.Value(data).IsValid() {
 		return errors.New("the event is JSON null")
 	}
-	err := json.Unmarshal(data, event, cleanJSON)
+	err := json.Unmarshal(data, event, optionsFor(event))
 	if err == nil {
 		return nil
 	}

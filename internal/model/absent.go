@@ -18,13 +18,15 @@ import (
 // when one comes out as zero, the event is decoded again over marked fields:
 // the marks that survive are on fields that it lacks. Each of those is then
 // given a value in turn. If the mapper's key or version moves, that field was
-// its source, and the event is parked.
+// its source, and the event is parked. A mapper may hide the zero, as Seq+1
+// does, so the same search follows whenever a field known to be a source is zero.
 
 // leaf is a scalar field of an event, at any depth.
 type leaf struct {
-	name  string
-	index []int
-	mark  reflect.Value // not zero
+	name     string
+	index    []int
+	mark     reflect.Value // not zero
+	optional bool          // behind a pointer, so the mapper can see that it is absent
 }
 
 func leavesOf(event reflect.Type) []leaf {
@@ -38,7 +40,7 @@ func leavesOf(event reflect.Type) []leaf {
 	for queue := []node{{typ: event}}; len(queue) > 0 && len(leaves) < maxLeaves; queue = queue[1:] {
 		n := queue[0]
 		for n.typ.Kind() == reflect.Pointer {
-			n.typ = n.typ.Elem()
+			n.typ, n.optional = n.typ.Elem(), true
 		}
 		if n.mark = markFor(n.typ); n.mark.IsValid() {
 			leaves = append(leaves, n.leaf)
@@ -56,7 +58,7 @@ func leavesOf(event reflect.Type) []leaf {
 				name = "." + cmp.Or(name, f.Name)
 			}
 			queue = append(queue, node{
-				leaf: leaf{name: strings.TrimPrefix(n.name+name, "."), index: slices.Concat(n.index, f.Index)},
+				leaf: leaf{name: strings.TrimPrefix(n.name+name, "."), index: slices.Concat(n.index, f.Index), optional: n.optional},
 				path: append(slices.Clip(n.path), n.typ),
 				typ:  f.Type,
 			})
@@ -109,11 +111,16 @@ func (l *leaf) find(event reflect.Value) (reflect.Value, bool) {
 	}
 }
 
+// isMapped reports whether a column is a key or version that the format did not supply.
+func (d *Decoder) isMapped(f *field) bool {
+	return (f.IsVersion || f.isKey) && (!f.IsVersion || d.version == nil) && (!f.isKey || d.key == nil)
+}
+
 // isSuspect reports whether a column's value is what an absent field would give:
 // zero, zero spelled as text, the Unix epoch, or Go's zero time as a Unix time.
 func (d *Decoder) isSuspect(f *field, value []byte) bool {
 	switch {
-	case f.IsVersion && d.version != nil, f.isKey && d.key != nil, !f.IsVersion && !f.isKey:
+	case !d.isMapped(f):
 		return false
 	case f.typ.family == timestampFamily || f.typ.family == dateFamily:
 		v, _ := timeOf(value)
@@ -131,7 +138,28 @@ func (d *Decoder) isSuspect(f *field, value []byte) bool {
 	return true
 }
 
-func (d *Decoder) mayLackIdentity(change Change) bool {
+// sources gives the fields that the mapper makes the key and version from, as the first event of its type showed.
+func (d *Decoder) sources(rec *schema.Record, change Change) []*leaf {
+	s := d.target.chosen
+	if s.sources != nil || s.Map == nil {
+		return s.sources
+	}
+	s.sources = []*leaf{}
+	op, _ := d.callMapper(rec) // it succeeded a moment ago
+	for i := range s.leaves {
+		if l := &s.leaves[i]; !l.optional && d.movedBy(l, rec, op, change) != nil {
+			s.sources = append(s.sources, l)
+		}
+	}
+	return s.sources
+}
+
+func (d *Decoder) mayLackIdentity(rec *schema.Record, change Change) bool {
+	for _, l := range d.sources(rec, change) {
+		if value, _ := l.find(d.target.chosen.event); value.IsZero() {
+			return true
+		}
+	}
 	last := d.model.versions[len(d.model.versions)-1].position
 	for i, value := range fields(change.Row) {
 		if d.isSuspect(&d.model.fields[i], value) {
@@ -168,9 +196,7 @@ func (d *Decoder) findAbsent(ctx context.Context, rec *schema.Record, change Cha
 		if again, _ := l.find(marked.Elem()); reached && (!value.IsZero() || again.IsZero()) {
 			continue
 		}
-		reach(s.event, l.index).Set(l.mark)
-		moved := d.movedColumn(rec, op, change)
-		value.SetZero()
+		moved := d.movedBy(l, rec, op, change)
 		if moved == nil {
 			continue
 		}
@@ -183,15 +209,23 @@ func (d *Decoder) findAbsent(ctx context.Context, rec *schema.Record, change Cha
 	return nil
 }
 
-// movedColumn maps the altered event, and returns a suspect column that differs from change.
-func (d *Decoder) movedColumn(rec *schema.Record, op schema.Op, change Change) *field {
+// movedBy maps the event with one field marked, and returns a key or version
+// column that then differs from change. A mapper that is given a pointer may
+// have a default of its own, so there only a suspect column counts.
+func (d *Decoder) movedBy(l *leaf, rec *schema.Record, op schema.Op, change Change) *field {
+	event := d.target.chosen.event
+	marked, _ := l.find(event)
+	was := reflect.New(marked.Type()).Elem()
+	was.Set(marked)
+	defer marked.Set(was)
+	reach(event, l.index).Set(l.mark)
 	defer func() { _ = recover() }() // a mapper may object to the mark, which proves nothing
 	if now, err := d.callMapper(rec); err != nil || now != op {
 		return nil
 	}
 	var w writer
 	for i, value := range fields(change.Row) {
-		if f := &d.model.fields[i]; d.isSuspect(f, value) {
+		if f := &d.model.fields[i]; d.isSuspect(f, value) || !l.optional && d.isMapped(f) {
 			w.buf = w.buf[:0]
 			if err := f.write(&w, d.rowAt); err != nil || !bytes.Equal(w.buf, value) {
 				return f

@@ -103,7 +103,7 @@ func (d *Decoder) decode(ctx context.Context, rec *schema.Record) (_ Change, err
 	if fault != nil {
 		return Change{}, fault
 	}
-	if t.asked && d.mayLackIdentity(change) {
+	if t.asked && d.mayLackIdentity(rec, change) {
 		return change, d.findAbsent(ctx, rec, change)
 	}
 	return change, nil

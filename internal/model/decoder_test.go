@@ -1,6 +1,7 @@
 package model_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -69,6 +70,24 @@ func TestAbsentIsNotZero(t *testing.T) {
 	for _, meta := range []string{``, `,"meta":null`, `,"meta":{}`, `,"meta":{"micros":null}`} {
 		rig.Parks(modeltest.Record(`{"id":1`+meta+`}`), model.ReasonNoVersion, `"meta.micros"`)
 	}
+}
+
+func TestAbsentIsFoundThroughAMapperThatHidesTheZero(t *testing.T) {
+	type event struct {
+		ID     string  `json:"id"`
+		Seq    int64   `json:"seq"`
+		Note   string  `json:"note"`
+		Region *string `json:"region"`
+	}
+	type order struct {
+		ID      string
+		Version int64 `ratchet:"version"`
+	}
+	rig := mapped(t, func(e event) order { return order{*cmp.Or(e.Region, new("gb")) + "-" + e.ID, e.Seq + 1} })
+	rig.Parks(modeltest.Record(`{"id":"a"}`), model.ReasonNoVersion, `"seq"`)
+	assert.Equal(t, order{"gb-a", 1}, rig.Want(model.Upsert, modeltest.Record(`{"id":"a","seq":0}`)))
+	assert.Equal(t, order{"fr-a", 5}, rig.Want(model.Upsert, modeltest.Record(`{"id":"a","seq":4,"region":"fr"}`)))
+	rig.Parks(modeltest.Record(`{"id":null,"seq":4}`), model.ReasonNoKey, `"id"`)
 }
 
 func TestAbsentTimesAndIDs(t *testing.T) {

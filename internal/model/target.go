@@ -9,7 +9,8 @@ import (
 type slot struct {
 	*handler
 	event   reflect.Value
-	pointer any // to event; nil if the type is ignored
+	pointer any     // to event; nil if the type is ignored
+	sources []*leaf // nil until an event has shown them
 }
 
 // target implements schema.Target, and remembers what the format asked for.
