@@ -104,13 +104,13 @@ func TestEachCrashWindowGivesOneEffectAndNoLoss(t *testing.T) {
 
 func TestTwoWritersOnTheSameEventsGiveOneEffect(t *testing.T) {
 	t.Parallel()
-	w := world.New(t, 2)
+	w := world.New(t, 1)
 	w.First().CatchUp()
 	audit(w)
 	const keys, versions = 600, 4
 	var total projector.Counts
 	for version := range int64(versions) {
-		w.Fill(keys, version, 2)
+		w.Fill(keys, version, 1)
 		w.Send("bad", "{")
 		// Both are held until both have started on the same checkpoints.
 		lock := w.Session("SELECT pg_advisory_lock(1)")

@@ -14,15 +14,12 @@ import (
 
 // follow writes this instance's share of the partitions for as long as its revision is served.
 func (p *Projection) follow(ctx context.Context, state *store.Projection) error {
-	w, err := p.open(ctx, state)
-	if err != nil {
-		return err
-	}
 	logs, err := p.engine.Source.Describe(ctx, p.engine.Model.Topics)
 	if err != nil {
 		return err
 	}
-	if err := w.Start(ctx, logs); err != nil {
+	crew, err := p.open(ctx, state, logs)
+	if err != nil {
 		return err
 	}
 	group, err := p.group(ctx)
@@ -32,7 +29,7 @@ func (p *Projection) follow(ctx context.Context, state *store.Projection) error 
 	p.setState(running, nil)
 	return p.engine.Source.Join(ctx, group, p.engine.Model.Topics, func(ctx context.Context, member *source.Membership) error {
 		p.engine.Logger.Info("assigned", "partitions", fmt.Sprint(member.Partitions))
-		f := &follower{Projection: p, member: member, writer: w, offsets: offsets{news: make(chan struct{}, 1)}}
+		f := &follower{Projection: p, member: member, crew: crew, offsets: offsets{news: make(chan struct{}, 1)}}
 		ctx, stop := context.WithCancel(ctx)
 		var publishing sync.WaitGroup
 		defer publishing.Wait()
@@ -47,7 +44,7 @@ func (p *Projection) follow(ctx context.Context, state *store.Projection) error 
 type follower struct {
 	*Projection
 	member  *source.Membership
-	writer  *pipeline.Writer
+	crew    *pipeline.Crew
 	offsets offsets
 }
 
@@ -70,7 +67,7 @@ func (f *follower) run(ctx context.Context) error {
 	return pipeline.ErrSuperseded
 }
 
-// findServed moves the writer to the served generation, if that is of its revision.
+// findServed moves the crew to the served generation, if that is of its revision.
 func (f *follower) findServed(ctx context.Context) (bool, error) {
 	state, err := f.engine.Store.Projection(ctx, f.Name())
 	if err != nil {
@@ -80,8 +77,8 @@ func (f *follower) findServed(ctx context.Context) (bool, error) {
 	if served == nil || !served.BuiltFrom(f.engine.Model) {
 		return false, nil
 	}
-	if !served.CreatedAt.Equal(f.writer.Generation.CreatedAt) {
-		f.writer = f.engine.Writer(served, f.memory())
+	if !served.CreatedAt.Equal(f.crew.Generation.CreatedAt) {
+		f.crew = f.newCrew(served)
 	}
 	return true, nil
 }
@@ -99,12 +96,11 @@ func (f *follower) write(ctx context.Context) error {
 	if len(logs) < len(f.member.Partitions) {
 		return errors.New("an assigned partition is not in the topic's metadata")
 	}
-	f.writer.OnCommit = func(c pipeline.Commit) {
+	return f.crew.Advance(ctx, pipeline.Goals(logs, pipeline.Forever), func(c pipeline.Commit) {
 		f.setState(running, nil)
 		f.committed(c)
 		f.offsets.note(c.Positions)
-	}
-	return f.writer.Advance(ctx, pipeline.Goals(logs, pipeline.Forever))
+	})
 }
 
 func (f *follower) awaitRoom(ctx context.Context) error {
@@ -112,7 +108,7 @@ func (f *follower) awaitRoom(ctx context.Context) error {
 		if err := pipeline.Sleep(ctx, watchInterval); err != nil {
 			return err
 		}
-		if held, err := store.CountLetters(ctx, f.engine.Store, f.writer.Generation); err != nil || held < f.engine.MaxDeadLetters {
+		if held, err := store.CountLetters(ctx, f.engine.Store, f.crew.Generation); err != nil || held < f.engine.MaxDeadLetters {
 			return nil //nolint:nilerr // the next write meets the same fault, and reports it
 		}
 	}

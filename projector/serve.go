@@ -98,8 +98,13 @@ func (p *Projection) awaitChange(ctx context.Context, before *store.Projection, 
 	}
 }
 
-// open makes a writer for the served generation, and its view if that was dropped.
-func (p *Projection) open(ctx context.Context, state *store.Projection) (*pipeline.Writer, error) {
+// newCrew gives a projection a second writer where the pool has room for that.
+func (p *Projection) newCrew(served *store.Generation) *pipeline.Crew {
+	return p.engine.Crew(served, p.memory(), min(p.projector.config.MaxConnections/2/len(p.projector.projections), 2))
+}
+
+// open makes ready to write the served generation, and restores its view if that was dropped.
+func (p *Projection) open(ctx context.Context, state *store.Projection, logs []source.Log) (*pipeline.Crew, error) {
 	served, err := state.ServedTo(p.engine.Model)
 	if err != nil {
 		return nil, err
@@ -111,7 +116,11 @@ func (p *Projection) open(ctx context.Context, state *store.Projection) (*pipeli
 	if err == nil && !view.Exists {
 		err = p.engine.Store.Straighten(ctx, state)
 	}
-	return p.engine.Writer(served, p.memory()), err
+	crew := p.newCrew(served)
+	if err == nil {
+		err = crew.Start(ctx, logs)
+	}
+	return crew, err
 }
 
 // group is the consumer group. Two databases fed from one topic must not share one.
@@ -131,12 +140,11 @@ func (p *Projection) catchUp(ctx context.Context, logs []source.Log) error {
 			if state.Awaits(p.engine.Model.Revision) {
 				return p.upgrade(ctx, false)
 			}
-			w, err := p.open(ctx, state)
+			crew, err := p.open(ctx, state, logs)
 			if err != nil {
 				return err
 			}
-			w.OnCommit = func(c pipeline.Commit) { p.committed(c); offsets.note(c.Positions) }
-			err = w.Advance(ctx, pipeline.Goals(logs, pipeline.End))
+			err = crew.Advance(ctx, pipeline.Goals(logs, pipeline.End), func(c pipeline.Commit) { p.committed(c); offsets.note(c.Positions) })
 			done = err == nil
 			return err
 		})

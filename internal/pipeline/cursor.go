@@ -29,12 +29,7 @@ func (w *Writer) Starts() map[source.Partition]int64 {
 	return starts
 }
 
-// Start gives the generation a checkpoint on each log that has none.
-func (w *Writer) Start(ctx context.Context, logs []source.Log) error {
-	_, err := w.checkpoints(ctx, nil, logs)
-	return err
-}
-
+// checkpoints reads the generation's checkpoints, and makes one for each log that has none.
 func (w *Writer) checkpoints(ctx context.Context, tx *store.Tx, logs []source.Log) (map[source.Partition]store.Checkpoint, error) {
 	checkpoints, err := store.Checkpoints(ctx, w.querier(tx), w.Generation)
 	unread := slices.DeleteFunc(slices.Clone(logs), func(log source.Log) bool { return checkpoints[log.Partition].Stream != 0 })

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -118,8 +119,7 @@ func readPlace(stream, offset []byte) rule.Place {
 // Write stores rows in key order. The transaction fails as contended if any of
 // them appeared or changed since its lookup. The last statement stays queued.
 func (t *Table) Write(ctx context.Context, tx *Tx, rows []*Row) error {
-	// Past the first length, keys sort much as the index does.
-	slices.SortFunc(rows, func(a, b *Row) int { return bytes.Compare(a.Key[4:], b.Key[4:]) })
+	sortByKey(rows)
 	var inserts, updates []*Row
 	for _, row := range rows {
 		if row.stored {
@@ -146,6 +146,33 @@ func (t *Table) Write(ctx context.Context, tx *Tx, rows []*Row) error {
 		tx.planForKeys()
 		tx.queueBinary(t.updateSQL, t.records(rows, nil), tids, xmins)
 	})
+}
+
+// sortByKey orders rows much as the index does, by their keys past the first
+// length. Most comparisons end within a prefix, and never leave the cache.
+func sortByKey(rows []*Row) {
+	type entry struct {
+		high, low uint64
+		row       *Row
+	}
+	entries := make([]entry, len(rows))
+	for i, row := range rows {
+		var prefix [16]byte
+		copy(prefix[:], row.Key[4:])
+		entries[i] = entry{be.Uint64(prefix[:]), be.Uint64(prefix[8:]), row}
+	}
+	slices.SortFunc(entries, func(a, b entry) int {
+		switch {
+		case a.high != b.high:
+			return cmp.Compare(a.high, b.high)
+		case a.low != b.low:
+			return cmp.Compare(a.low, b.low)
+		}
+		return bytes.Compare(a.row.Key[4:], b.row.Key[4:])
+	})
+	for i, e := range entries {
+		rows[i] = e.row
+	}
 }
 
 // inStatements queues rows a statement's worth at a time, sending between them.
