@@ -76,7 +76,8 @@ func race(ctx context.Context, d *dataset, connect *worker) (results map[string]
 		if err != nil {
 			return nil, "", err
 		}
-		note += fmt.Sprintf("The JDBC sink was fastest with %d tasks and batches of %d.\n", best.tasks, best.batch)
+		note += fmt.Sprintf("The JDBC sink was fastest with %d tasks and batches of %d. "+
+			"Its clock starts once each task has decoded its first batch.\n", best.tasks, best.batch)
 		trials = append(trials, trial{jdbcSink, func(ctx context.Context) (result, error) { return connect.sink(ctx, d, best) }})
 	}
 	err = d.withDataset(ctx, sample, func(sample *dataset) (err error) {
