@@ -22,7 +22,7 @@ type timing struct {
 	watch    time.Duration // between a group's looks for new partitions
 }
 
-var defaultTiming = timing{connect: 4 * time.Second, answer: 5 * time.Second, patience: 5 * time.Second, watch: 5 * time.Second}
+var defaultTiming = timing{connect: 4 * time.Second, answer: 5 * time.Second, patience: 5 * time.Second, watch: 15 * time.Second}
 
 // Config says how to reach a Kafka cluster.
 type Config struct {
@@ -120,6 +120,14 @@ func (c *Client) retry(ctx context.Context, try func() error) error {
 		c.distrustMetadata()
 		sleep(ctx, failing.pause())
 	}
+}
+
+// UntilBeat is the time to the clock's next multiple of period, but for one
+// that is nearly here. Waking is most of what an idle process costs, so its
+// projections wake together.
+func UntilBeat(period time.Duration) time.Duration {
+	now := time.Now()
+	return now.Add(period / 10).Truncate(period).Add(period).Sub(now)
 }
 
 // sleep waits for d, or until ctx ends.

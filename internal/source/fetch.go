@@ -79,7 +79,9 @@ func (f *fetch) request() *kmsg.FetchRequest {
 	if len(f.routes) == 1 {
 		request.MaxBytes = maxFetchBytes // the partition's limit is enough
 	}
-	request.MaxWaitMillis = int32(f.wait / time.Millisecond)
+	if request.MaxWaitMillis = int32(f.wait.Milliseconds()); f.wait == longPoll {
+		request.MaxWaitMillis = int32(UntilBeat(longPoll).Milliseconds())
+	}
 	for first, run := range byTopic(f.routes) {
 		topic := kmsg.FetchRequestTopic{Topic: first.Topic, TopicID: first.topicID}
 		for _, r := range run {

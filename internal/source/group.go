@@ -97,7 +97,7 @@ func (m *member) attend(ctx context.Context) error {
 		},
 		GroupBalancers:    []kafka.GroupBalancer{assignor},
 		SessionTimeout:    c.config.SessionTimeout,
-		HeartbeatInterval: c.config.SessionTimeout / 4,
+		HeartbeatInterval: c.config.SessionTimeout / 3,
 		Timeout:           c.timing.answer,
 	})
 	if err != nil {
@@ -163,14 +163,14 @@ func (m *member) serve(ctx, generation context.Context, membership *Membership, 
 // longer have the partitions that this member shared out. Only the member that
 // did so looks: the rejoining of any other starts no rebalance.
 func (m *member) watch(ctx, generation context.Context, shared *partitionCounts) {
-	var look <-chan time.Time
-	if shared != nil {
-		look = time.Tick(m.client.timing.watch)
-	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(generation, cancel)()
 	for {
+		var look <-chan time.Time
+		if shared != nil {
+			look = time.After(UntilBeat(m.client.timing.watch))
+		}
 		select {
 		case <-ctx.Done():
 			return
