@@ -86,7 +86,7 @@ func newCard(s Status, past *history, now time.Time) card {
 	// A projection that is stuck commits nothing, so nothing else would note its lag.
 	past.note(now, 0, s.Lag)
 	throughput, lag := past.read(now)
-	c := card{Status: s, LagPlot: newPlot("Lag", "events", lag), Throughput: newPlot("Throughput", "events a second, this instance", throughput)}
+	c := card{Status: s, LagPlot: newPlot("Lag", "events", lag), Throughput: newPlot("Throughput", "events a second, on this instance", throughput)}
 	if i := slices.IndexFunc(s.Generations, func(g Generation) bool { return g.State == "served" }); i >= 0 {
 		c.Served = &s.Generations[i]
 	}
@@ -111,5 +111,5 @@ func newPlot(title, unit string, values []float64) plot {
 	if peak >= 10 {
 		peak = math.Round(peak)
 	}
-	return plot{Title: title, Unit: unit, Peak: humanize.CommafWithDigits(peak, 1), Bars: bars.String()}
+	return plot{Title: title, Unit: unit, Peak: humanize.Commaf(peak), Bars: bars.String()}
 }
