@@ -149,7 +149,9 @@ func TestAWrongConnectionSettingGivesOneLineWithTheCause(t *testing.T) {
 	login := func(mechanism string) []string {
 		return kafka(secure.SASL, "--sasl-mechanism", mechanism, "--sasl-user", secure.Username, "--sasl-password", wrongPassword)
 	}
-	database := func(change func(*url.URL)) []string { return kafka(secure.TLS, "--database-url", c.url(change).String()) }
+	database := func(change func(*url.URL)) []string {
+		return kafka(secure.TLS, "--database-url", c.url(change).String())
+	}
 	for name, test := range map[string]struct {
 		flags []string
 		topic string

@@ -58,7 +58,8 @@ func (r *rig) startSmallDatabase(ctx context.Context) error {
 	if err := os.Mkdir(string(small), 0o755); err != nil {
 		return err
 	}
-	if d.disk = (refusingTrigger{d.pool}); shell("mount", "-t", "tmpfs", "-o", "size=256m", "tmpfs", string(small)) == nil {
+	d.disk = refusingTrigger{d.pool}
+	if shell("mount", "-t", "tmpfs", "-o", "size=256m", "tmpfs", string(small)) == nil {
 		d.disk = small
 		r.onStop(func() error { return shell("umount", "--lazy", string(small)) })
 	}

@@ -126,9 +126,9 @@ func (i *instance) cpuTime() (time.Duration, error) {
 		return 0, err
 	}
 	const tick = 10 * time.Millisecond
-	var user, system time.Duration
+	var user, system int64
 	_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat))[13:], " "), &user, &system)
-	return (user + system) * tick, err
+	return time.Duration(user+system) * tick, err
 }
 
 var peakResident = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
