@@ -26,12 +26,12 @@ const (
 
 // activity is what this process knows of its own work on a projection.
 type activity struct {
-	mu     sync.Mutex
-	state  string // empty unless Run is running
-	detail string
-	ready  bool // its revision has been served at some time
-	counts Counts
-	lag    int64
+	mu      sync.Mutex
+	state   string // empty unless Run is running
+	detail  string
+	ready   bool // its revision has been served at some time
+	counts  Counts
+	history history
 }
 
 // Counts is what became of some events.
@@ -84,7 +84,7 @@ func (p *Projection) committed(c pipeline.Commit) {
 	p.activity.mu.Lock()
 	defer p.activity.mu.Unlock()
 	p.activity.counts.Add(c.Counts)
-	p.activity.lag = c.Lag
+	p.activity.history.note(time.Now(), c.Total(), c.Lag)
 }
 
 // Ready reports whether Run has had every projection served at its declared

@@ -1,9 +1,11 @@
 package projector_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -48,6 +50,25 @@ func TestTiesInALargeBatchAreSettledAgainstTheStoredRow(t *testing.T) {
 	require.NoError(t, p.CatchUp(t.Context()))
 	assert.Equal(t, projector.Counts{Duplicate: 700, Conflict: 1}, projection.Counts())
 	w.Expect("SELECT count(*), count(DISTINCT xmin::text) FROM "+w.Table("served"), "700 1")
+}
+
+func TestAKnownKeyAfterALongRunOfNewOnes(t *testing.T) {
+	t.Parallel()
+	const keys = 12_000 // enough for the writer to stop looking keys up
+	w := world.New(t, 1)
+	w.First().CatchUp()
+	p, projection := w.Projector(projector.Config{}, items.First(w.Topic))
+	ctx, stop := context.WithCancel(t.Context())
+	stopped := make(chan error)
+	go func() { stopped <- p.Run(ctx) }()
+	w.Fill(keys, 2, 1)
+	w.Await("SELECT count(*) FROM items", fmt.Sprint(keys))
+	w.Put("k1", 1, "Late")
+	w.Put("k2", 3, "York")
+	w.Await("SELECT id, version FROM items WHERE id IN ('k1', 'k2') ORDER BY 1", "k1 2", "k2 3")
+	require.Eventually(t, func() bool { return projection.Counts() == projector.Counts{Applied: keys + 1, Stale: 1} }, world.Patience, time.Millisecond)
+	stop()
+	require.NoError(t, <-stopped)
 }
 
 func TestTransactionsInACompactedLog(t *testing.T) {
@@ -220,6 +241,27 @@ func TestTheViewIsReadOnlyAndOthersObjectsAreLeftAlone(t *testing.T) {
 	w.SQL("DROP VIEW items")
 	ratchet.CatchUp()
 	w.Rows("a 1 York")
+}
+
+func TestADatabaseWithUnusualDefaults(t *testing.T) {
+	t.Parallel()
+	w := world.New(t, 1)
+	for _, setting := range []string{
+		"DateStyle = 'SQL, DMY'", "IntervalStyle = iso_8601", "TimeZone = 'Asia/Kathmandu'", "bytea_output = escape",
+		"default_transaction_isolation = serializable", "search_path = shop",
+	} {
+		w.SQL("ALTER DATABASE " + w.SQL("SELECT current_database()")[0] + " SET " + setting)
+	}
+	w.SQL("CREATE SCHEMA shop")
+	ratchet := w.First()
+	w.Put("a", 1, "York")
+	w.Send("b", "\xff\\")
+	ratchet.CatchUp()
+	for _, command := range [][]string{{"replay", "items"}, {"verify", "items"}, {"status"}, {"inspect", "items"}, {"dead-letters", "retry", "items", "--all"}} {
+		ratchet.Run(command...)
+	}
+	w.Expect("SELECT * FROM shop.items", "a 1 York")
+	assert.Contains(t, ratchet.Run("dead-letters", "show", "items", "--all").Stdout, `\xff\\`)
 }
 
 func TestADatabaseOfANewerFormatIsRefused(t *testing.T) {

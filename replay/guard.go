@@ -189,10 +189,10 @@ func (j *job) checkWriters(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	live := func(revision int) bool {
-		return slices.ContainsFunc(writers, func(w store.Writer) bool { return w.Revision == revision && w.State != store.Stopped })
-	}
-	if live(j.served.Revision) && !live(j.Model.Revision) {
+	writing := slices.ContainsFunc(writers, func(w store.Writer) bool { return w.Revision == j.served.Revision && w.State != store.Stopped })
+	// A successor that has stopped goes on after the cutover.
+	successor := slices.ContainsFunc(writers, func(w store.Writer) bool { return w.Revision == j.Model.Revision })
+	if writing && !successor {
 		return refuse("a service of revision %d is writing the view, and none of revision %d is running to take over, so the view would go stale. "+
 			"Start `run` from this binary first, or stop the other service", j.served.Revision, j.Model.Revision)
 	}

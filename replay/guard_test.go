@@ -128,6 +128,19 @@ func TestRememberedDeletesAreCarriedOver(t *testing.T) {
 	ratchet.Parked("0:4 after-tombstone")
 }
 
+func TestATombstoneWithNoOrderStaysParkedThoughARebuildReadsItFirst(t *testing.T) {
+	t.Parallel()
+	w := world.New(t, 2)
+	ratchet := w.First()
+	w.In(1).Put("a", 5, "York")
+	ratchet.CatchUp()
+	w.Tombstone("a")
+	ratchet.CatchUp()
+	ratchet.Run("replay", "items")
+	w.Rows("a 5 York")
+	ratchet.Parked("0:0 unordered-tombstone")
+}
+
 func TestAFirstBuildPastExpiredEvents(t *testing.T) {
 	t.Parallel()
 	w := world.New(t, 1)

@@ -166,6 +166,18 @@ func TestACutoverDoesNotLeaveTheViewWithoutAWriter(t *testing.T) {
 	second.Run("replay", "items")
 }
 
+func TestADeployThatTheGuardStoppedGoesOnAfterAReplay(t *testing.T) {
+	w := built(t)
+	w.Trim()
+	second := w.Binary(items.Second(w.Topic))
+	w.First().Start("run")
+	second.Start("run")
+	w.Await("SELECT revision, state FROM _ratchet.writers ORDER BY 1", "1 running", "2 stopped")
+	second.Run("replay", "items", "--keep-newer")
+	w.Put("a", 2, "Hull")
+	w.Await("SELECT id, length FROM items WHERE version = 2 AND length > 0", "a 4")
+}
+
 func TestFaultySQLIsRefusedBeforeTheBuild(t *testing.T) {
 	w := built(t)
 	next := items.Second(w.Topic)

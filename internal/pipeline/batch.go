@@ -131,12 +131,9 @@ func (e *event) reject(cause string) {
 	e.Change = model.Change{}
 }
 
-func (b *batch) park(letters ...store.Letter) {
-	b.letters = append(b.letters, letters...)
-	for _, l := range letters {
-		// Parking holds each letter several times over, as PostgreSQL takes it in hex.
-		b.size += 4 * (len(l.Key) + len(l.Value) + len(l.Detail) + int(unsafe.Sizeof(l)))
-	}
+func (b *batch) park(l store.Letter) {
+	b.letters = append(b.letters, l)
+	b.size += 4 * letterSize(&l) // it is held several times over on its way to PostgreSQL, in hex
 }
 
 // arena hands out slices from blocks that it keeps for the next batch.

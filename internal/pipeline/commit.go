@@ -16,7 +16,7 @@ func (p *pass) begin() {
 		return
 	}
 	p.batch.reset()
-	p.began, p.room = time.Now(), -1
+	p.began, p.room, p.guessed = time.Now(), -1, false
 	if p.tx = p.outer; p.tx == nil {
 		p.tx = p.Store.Begin(store.ReadCommitted)
 	}
@@ -120,6 +120,10 @@ func (p *pass) lookup(ctx context.Context, rows []*store.Row, content bool, find
 		rows = slices.DeleteFunc(rows, func(row *store.Row) bool { return !row.Exists && p.keys.add(row.Key) })
 	}
 	if len(rows) == 0 {
+		return nil
+	}
+	if p.table.HasKey && p.outer == nil && p.cursors != nil && !rows[0].Exists && p.novelty.expectsNewKeys() {
+		p.guessed = true
 		return nil
 	}
 	if !p.table.HasKey {

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"bytes"
 	"context"
+	"sync"
 
 	"github.com/ratchet/ratchet/internal/model"
 	"github.com/ratchet/ratchet/internal/rule"
@@ -20,14 +21,17 @@ type Memory struct {
 	rows    map[string]rule.State // by encoded key
 	decoder decoder
 	streams map[source.Partition]int32
-	batch   batch
+	rule    rule.Rule
 }
+
+// spareBatches saves a batch's arenas: the test kit makes many small generations.
+var spareBatches = sync.Pool{New: func() any { return new(batch) }}
 
 // NewMemory makes an empty generation.
 func NewMemory(m *model.Model) *Memory {
 	return &Memory{
 		rows: map[string]rule.State{}, streams: map[source.Partition]int32{},
-		decoder: decoder{Decoder: m.NewDecoder(0), filter: &filter{}}, batch: batch{rule: rule.Rule{Model: m}},
+		decoder: decoder{Decoder: m.NewDecoder(0), filter: &filter{}}, rule: rule.Rule{Model: m},
 	}
 }
 
@@ -43,21 +47,24 @@ func (m *Memory) Apply(ctx context.Context, records []schema.Record) error {
 			return err
 		}
 	}
-	m.batch.reset()
-	if err := m.batch.prepare(ctx, m, []*piece{p}); err != nil {
+	b := spareBatches.Get().(*batch)
+	defer spareBatches.Put(b)
+	b.rule = m.rule
+	b.reset()
+	if err := b.prepare(ctx, m, []*piece{p}); err != nil {
 		return err
 	}
 	for i := range p.events {
 		e := &p.events[i]
-		if m.batch.judge(e) {
+		if b.judge(e) {
 			m.Letters = append(m.Letters, letter(&records[i], e))
 		}
-		m.batch.fold(e)
+		b.fold(e)
 	}
-	for _, row := range m.batch.changed {
+	for _, row := range b.changed {
 		m.rows[string(row.Key)] = clone(row.State)
 	}
-	m.Counts.Add(m.batch.counts)
+	m.Counts.Add(b.counts)
 	return nil
 }
 

@@ -92,15 +92,17 @@ func (p *pass) consume(ctx context.Context, q *queue) error {
 		maxAge = servedBatchAge
 	}
 	p.confirmed = time.Now()
+	// All projections confirm on one beat, so an idle process wakes once for them all.
+	beat := p.confirmed.Add(source.UntilBeat(confirmInterval))
 	timer := time.NewTimer(confirmInterval)
 	defer timer.Stop()
 	for {
-		due := p.confirmed.Add(confirmInterval)
+		due := beat
 		if p.tx != nil {
 			due = p.began.Add(maxAge)
 		}
 		timer.Reset(time.Until(due))
-		ready := false
+		var ready bool
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
@@ -116,10 +118,15 @@ func (p *pass) consume(ctx context.Context, q *queue) error {
 			}
 			ready = p.isFull() || arrived && (p.batch.size >= worthWriting || p.follows && len(q.pieces) == 0)
 		}
-		if ready {
-			if err := p.commit(ctx, time.Since(p.confirmed) >= confirmInterval); err != nil {
-				return err
-			}
+		if !ready {
+			continue
+		}
+		confirm := !time.Now().Before(beat)
+		if err := p.commit(ctx, confirm); err != nil {
+			return err
+		}
+		if confirm {
+			beat = time.Now().Add(source.UntilBeat(confirmInterval))
 		}
 	}
 }
@@ -186,6 +193,9 @@ func (p *pass) foldFetched(ctx context.Context, piece *piece) (arrived bool, err
 	var parked []*event
 	for i := range piece.events {
 		e := &piece.events[i]
+		if e.row != nil {
+			p.novelty.saw(!e.row.Exists)
+		}
 		if p.batch.judge(e) && !p.scratch {
 			fits, err := p.makeRoom(ctx)
 			if err != nil {
@@ -199,12 +209,11 @@ func (p *pass) foldFetched(ctx context.Context, piece *piece) (arrived bool, err
 		}
 		p.batch.fold(e)
 	}
-	if len(parked) > 0 {
-		letters, err := piece.letters(parked)
-		if err != nil {
-			return false, err
-		}
-		p.batch.park(letters...)
+	if err := piece.makeLetters(parked); err != nil {
+		return false, err
+	}
+	for _, e := range parked {
+		p.batch.park(*e.letter)
 	}
 	p.done += piece.next - c.at.Offset
 	c.at, c.End = piece.chunk.PositionAt(piece.next), piece.chunk.End

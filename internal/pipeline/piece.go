@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"unsafe"
 
@@ -20,15 +21,17 @@ type event struct {
 	model.Change
 	at      rule.Place
 	fault   *model.Fault
-	row     *store.Row // its key's row in the batch
+	letter  *store.Letter // made at once for a fault found in decoding
+	row     *store.Row    // its key's row in the batch
 	outcome rule.Outcome
 }
 
 // piece is a run of decoded events, of bounded size. It does not keep their
-// records: the few that get parked are read again from the compressed chunk.
+// records: the few that are parked later are read again from the compressed chunk.
 type piece struct {
 	events []event
 	buffer []byte // the events' rows
+	faulty int    // bytes in the events' letters
 
 	chunk *source.Chunk // nil unless it came from the log
 	next  int64         // the offset after it
@@ -52,11 +55,13 @@ func (p *piece) recycle() {
 	pieces.Put(p)
 }
 
-func (p *piece) size() int { return len(p.buffer) + len(p.events)*int(unsafe.Sizeof(event{})) }
+func (p *piece) size() int {
+	return len(p.buffer) + p.faulty + len(p.events)*int(unsafe.Sizeof(event{}))
+}
 
 // weight is the memory that the piece keeps alive.
 func (p *piece) weight() int {
-	weight := cap(p.buffer) + cap(p.events)*int(unsafe.Sizeof(event{}))
+	weight := cap(p.buffer) + p.faulty + cap(p.events)*int(unsafe.Sizeof(event{}))
 	if p.chunk != nil && p.next == p.chunk.Next.Offset {
 		weight += p.chunk.Size()
 	}
@@ -86,6 +91,10 @@ func (d decoder) add(ctx context.Context, p *piece, rec *schema.Record, stream i
 		}
 	}
 	p.add(e, d.filter, rec.Key)
+	if added := &p.events[len(p.events)-1]; added.fault != nil {
+		added.letter = new(letter(rec, added))
+		p.faulty += letterSize(added.letter)
+	}
 	return nil
 }
 
@@ -106,21 +115,32 @@ func letter(rec *schema.Record, e *event) store.Letter {
 	return l
 }
 
+func letterSize(l *store.Letter) int {
+	size := int(unsafe.Sizeof(*l)) + len(l.Key) + len(l.Value) + len(l.Detail)
+	for _, h := range l.Headers {
+		size += len(h.Key) + len(h.Value)
+	}
+	return size
+}
+
 var errEnough = errors.New("enough records")
 
-// letters gives the dead letters for those of the piece's events that are parked.
-func (p *piece) letters(parked []*event) ([]store.Letter, error) {
-	letters := make([]store.Letter, 0, len(parked))
+// makeLetters makes the letters of some of the piece's events, in order, from their records.
+func (p *piece) makeLetters(parked []*event) error {
+	parked = slices.DeleteFunc(slices.Clone(parked), func(e *event) bool { return e.letter != nil })
+	if len(parked) == 0 {
+		return nil
+	}
 	err := p.chunk.Each(func(rec *schema.Record, _ error) error {
-		if e := parked[len(letters)]; rec.Offset == e.at.Offset {
-			if letters = append(letters, letter(rec, e)); len(letters) == len(parked) {
+		if e := parked[0]; rec.Offset == e.at.Offset {
+			if e.letter, parked = new(letter(rec, e)), parked[1:]; len(parked) == 0 {
 				return errEnough
 			}
 		}
 		return nil
 	})
 	if !errors.Is(err, errEnough) {
-		return nil, errors.Join(errors.New("a parked event is not in its chunk"), err)
+		return errors.Join(errors.New("a parked event is not in its chunk"), err)
 	}
-	return letters, nil
+	return nil
 }

@@ -43,6 +43,8 @@ type Writer struct {
 	skipped    map[rule.Place]bool // for a scratch table: events that the generation parked
 	cursors    map[source.Partition]*cursor
 	batch      batch
+	novelty    novelty
+	guessed    bool // the batch took some keys to be new without looking
 
 	batchLimit                int
 	thoroughUntil, aloneUntil time.Time
@@ -111,6 +113,10 @@ func (w *Writer) adapt(err error) (again bool) {
 	now := time.Now()
 	switch {
 	case store.IsSuperseded(err), store.IsMoved(err):
+		return true
+	case store.IsContended(err) && w.guessed:
+		w.novelty.wrong()
+		w.guessed = false
 		return true
 	case store.IsContended(err) && now.After(w.aloneUntil):
 		w.aloneUntil = now.Add(cautionLasts)

@@ -96,14 +96,14 @@ func (r *Rule) Judge(s *State, c *model.Change, at Place) Outcome {
 
 func (r *Rule) judgeTombstone(s *State, at Place) Outcome {
 	switch {
-	case at == s.Tombstone:
-		return Duplicate
-	case r.before(s.From, at):
-		return Deleted
 	case r.before(at, s.From):
 		return Stale
-	default:
+	case at != s.From && !r.before(s.From, at):
 		return UnorderedTombstone
+	case at == s.Tombstone:
+		return Duplicate
+	default:
+		return Deleted
 	}
 }
 

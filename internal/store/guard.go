@@ -121,6 +121,9 @@ func (tx *Tx) Find(ctx context.Context, p Pair) (map[Finding]int64, error) {
 		Rows    int64
 	}
 	tx.planForScans()
+	if same, err := tx.sameEvents(ctx, p); same || err != nil {
+		return nil, err
+	}
 	rows, err := collectSlowly(ctx, tx, pgx.RowToStructByPos[count], "SELECT _ratchet_finding, count(*) FROM ("+p.findings()+") f GROUP BY 1")
 	counts := map[Finding]int64{}
 	for _, row := range rows {
@@ -129,6 +132,25 @@ func (tx *Tx) Find(ctx context.Context, p Pair) (map[Finding]int64, error) {
 		}
 	}
 	return counts, err
+}
+
+// sameEvents reports whether both generations hold the same keys, made by the
+// same events. That is the usual case, and two digests cost far less than a join.
+func (tx *Tx) sameEvents(ctx context.Context, p Pair) (bool, error) {
+	if !slices.Equal(p.Served.Shape.Key, p.Next.Shape.Key) {
+		return false, nil
+	}
+	// Each hash seeds the next.
+	hash := `hash_array_extended(ARRAY[_ratchet_version], hashint8extended(_ratchet_offset,
+		hashint8extended(coalesce(_ratchet_tombstone_offset, -1), _ratchet_stream::bigint * 4 + _ratchet_deleted::integer * 2 + _ratchet_tombstoned::integer)))`
+	for _, name := range p.Next.Shape.Key {
+		hash = "hashtextextended(" + quote(name) + "::text, " + hash + ")"
+	}
+	digest := func(g *Generation) string {
+		return "(SELECT ARRAY[count(*), bit_xor(" + hash + ")] FROM " + g.Relation() + ")"
+	}
+	same, err := collectSlowly(ctx, tx, pgx.RowTo[bool], "SELECT "+digest(p.Served)+" = "+digest(p.Next))
+	return err == nil && same[0], err
 }
 
 // Sample gives the first few keys that have a finding.

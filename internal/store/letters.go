@@ -165,6 +165,8 @@ func (s *Store) Letters(ctx context.Context, projection string, sel Selection, a
 	const pageLetters, pageBytes = 2000, 8 << 20
 	var rows []letterRow
 	err := s.with(ctx, func(db *gorm.DB) *gorm.DB {
+		db = db.Begin().Exec("SET LOCAL bytea_output = hex").Session(&gorm.Session{NewDB: true}) // the only form that pgx reads
+		defer db.Rollback()
 		page := sel.of(db, projection).Where("(stream, record_offset) > (?, ?)", after.Stream, after.Offset).
 			Select("l.*, topic, partition, sum(octet_length(record_value)) OVER (ORDER BY stream, record_offset ROWS UNBOUNDED PRECEDING EXCLUDE CURRENT ROW) AS bytes").
 			Order("stream, record_offset").Limit(pageLetters)
@@ -214,5 +216,8 @@ func (s *Store) DropLetters(ctx context.Context, projection string, sel Selectio
 		dropped = int(db.RowsAffected)
 		return db
 	})
+	if IsMissing(err) {
+		return 0, nil
+	}
 	return dropped, err
 }

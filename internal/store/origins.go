@@ -31,6 +31,7 @@ func (s *Store) Highest(ctx context.Context, g *Generation, limit int) ([]Origin
 
 func (s *Store) origins(ctx context.Context, g *Generation, choice string) (origins []Origin, err error) {
 	err = s.Transact(ctx, func(tx *Tx) error {
+		tx.set("bytea_output", "hex") // the only form that pgx reads
 		origins, err = collectSlowly(ctx, tx, pgx.RowToStructByPos[Origin], "SELECT "+textArray("t.", g.Shape.Key)+`,
 				_ratchet_version, _ratchet_deleted, coalesce(s.topic, ''), coalesce(s.partition, 0), _ratchet_offset,
 				CASE WHEN _ratchet_tombstoned THEN _ratchet_tombstone_offset END

@@ -86,6 +86,7 @@ func (t *Table) Lookup(ctx context.Context, tx *Tx, rows []*Row, content bool, f
 	if content {
 		sql = t.lookupRowsSQL
 	}
+	sortByKey(rows) // or PostgreSQL would, more slowly
 	tx.planForKeys()
 	tx.queueBinary(sql, t.keyArrays(rows)...)
 	return tx.send(ctx, func(values [][]byte) {

@@ -54,7 +54,11 @@ func OpenTable(ctx context.Context, q Querier, g *Generation, m *model.Model) (*
 // Scratch makes an empty copy of a generation that lasts as long as the transaction.
 func (tx *Tx) Scratch(ctx context.Context, g *Generation, m *model.Model) (*Table, error) {
 	tx.queue("CREATE TEMPORARY TABLE _ratchet_scratch (LIKE " + g.Relation() + " INCLUDING CONSTRAINTS) ON COMMIT DROP")
-	return openTable(ctx, tx, "pg_temp._ratchet_scratch", m)
+	table, err := openTable(ctx, tx, "pg_temp._ratchet_scratch", m)
+	if IsDenied(err) {
+		return nil, obstacle("%s", rejection(err))
+	}
+	return table, err
 }
 
 func openTable(ctx context.Context, q Querier, relation string, m *model.Model) (*Table, error) {

@@ -145,6 +145,9 @@ func (tx *Tx) failed(err error) error {
 	if hasCode(err, codeReadOnly) || IsSilent(err) {
 		tx.store.pool.Reset()
 	}
+	if IsSilent(err) {
+		return fmt.Errorf("PostgreSQL did not answer in time: %w", err)
+	}
 	return withoutValues(err)
 }
 
