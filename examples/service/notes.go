@@ -18,8 +18,8 @@ import (
 	"github.com/ratchet/ratchet/schema"
 )
 
-// Note is a text that the last writer wins. A service with a store of its own
-// would take the version from there, and not from the clock.
+// Note is both the event and the row. The clock is its version, so the last write
+// wins. A service with a store of its own would take the version from there.
 type Note struct {
 	ID      string    `json:"id" gorm:"primaryKey"`
 	SavedAt time.Time `json:"savedAt" ratchet:"version"`

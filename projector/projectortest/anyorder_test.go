@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"pgregory.net/rapid"
 
-	. "github.com/ratchet/ratchet/projector/projectortest" //nolint:staticcheck // these tests are about nothing else
+	. "github.com/ratchet/ratchet/projector/projectortest"
 	"github.com/ratchet/ratchet/schema"
 )
 

@@ -17,7 +17,7 @@ import (
 
 	"github.com/ratchet/ratchet/projections"
 	"github.com/ratchet/ratchet/projector"
-	. "github.com/ratchet/ratchet/projector/projectortest" //nolint:staticcheck // these tests are about nothing else
+	. "github.com/ratchet/ratchet/projector/projectortest"
 	"github.com/ratchet/ratchet/schema"
 )
 
