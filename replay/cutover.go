@@ -16,6 +16,8 @@ const (
 	lastAllowance  = 10 * time.Second
 	// cutoverInterval leaves readers the view for most of the time between attempts.
 	cutoverInterval = time.Second
+	// longestBatch is how long a writer with a backlog may take to reach the fence.
+	longestBatch = 5 * time.Second
 )
 
 func (j *job) planCutover(ctx context.Context, next *store.Generation) (store.Cutover, error) {
@@ -33,40 +35,56 @@ func (j *job) cutOver(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for allowance := firstAllowance; ; {
+	for next := (attempt{allowance: firstAllowance}); ; {
 		if err := j.followTail(ctx); err != nil {
 			return err
 		}
-		cutover, err := j.planCutover(ctx, j.next)
-		if err != nil {
+		if next.Cutover, err = j.planCutover(ctx, j.next); err != nil {
 			return err
 		}
 		if err := j.checkWriters(ctx); err != nil {
 			return err
 		}
-		cutover.Bridged = bridged
+		next.Bridged = bridged
 		// Publishing ahead of the fence leaves only the last batch's letters for inside it.
 		if err := j.Store.Transact(ctx, func(tx *store.Tx) error { tx.Publish(j.next); return nil }); err != nil {
 			return err
 		}
-		viewTaken := false
-		err = j.writer.Persevere(ctx, func() error { return j.swap(ctx, cutover, allowance, &viewTaken) })
-		switch {
-		case ctx.Err() != nil || !store.IsLockTimeout(err) && !store.IsSilent(err):
+		err = j.writer.Persevere(ctx, func() error { return j.swap(ctx, &next) })
+		if ctx.Err() != nil || !store.IsLockTimeout(err) && !store.IsSilent(err) {
 			return err
-		case viewTaken:
-			j.Logger.Debug("the cutover took too long; trying again", "allowance", allowance)
-			j.EndFrozenWriters(ctx)
-			err = pipeline.Sleep(ctx, allowance)
-			allowance = min(2*allowance, lastAllowance)
-		default:
-			j.Logger.Info("the cutover waits for a long transaction that uses the view")
-			err = pipeline.Sleep(ctx, cutoverInterval)
 		}
-		if err != nil {
+		if err := pipeline.Sleep(ctx, j.learn(ctx, &next, err)); err != nil {
 			return err
 		}
 	}
+}
+
+// attempt is one try at the cutover's transaction.
+type attempt struct {
+	store.Cutover
+	allowance time.Duration
+	// fenceFirst waits for busy writers before it takes the view, so that readers
+	// do not wait for them too. Otherwise the view comes first, for the writers' sake.
+	fenceFirst bool
+	tookView   bool
+}
+
+// learn adjusts the next attempt to what held up the last, and says how long to wait.
+func (j *job) learn(ctx context.Context, a *attempt, err error) time.Duration {
+	j.EndFrozenWriters(ctx)
+	switch {
+	case !a.tookView:
+		j.Logger.Info("the cutover waits for a long transaction")
+		a.fenceFirst = false
+		return cutoverInterval
+	case store.IsLockTimeout(err):
+		a.fenceFirst = true
+	default:
+		a.allowance = min(2*a.allowance, lastAllowance)
+	}
+	j.Logger.Debug("the cutover took too long; trying again", "allowance", a.allowance)
+	return a.allowance
 }
 
 // provideForOldSnapshots sees to readers whose snapshots are older than the
@@ -114,25 +132,27 @@ func (j *job) followTail(ctx context.Context) error {
 	}
 }
 
-// swap is the cutover's one transaction. It takes the view before it fences the
-// writers, so that waiting for readers never pauses them.
-func (j *job) swap(ctx context.Context, cutover store.Cutover, allowance time.Duration, viewTaken *bool) error {
+// swap is the cutover's one transaction.
+func (j *job) swap(ctx context.Context, a *attempt) error {
 	tx := j.Store.Begin(store.ReadCommitted)
 	defer tx.Rollback(ctx)
-	err := tx.TakeView(ctx, cutover)
-	if *viewTaken = err == nil; err != nil {
+	if a.fenceFirst && j.served != nil {
+		tx.Fence(j.served, j.writer.Amendments(), longestBatch)
+	}
+	err := tx.TakeView(ctx, a.Cutover)
+	if a.tookView = err == nil; err != nil {
 		return err
 	}
 	began := time.Now()
-	fenced, cancel := context.WithTimeout(ctx, allowance)
+	fenced, cancel := context.WithTimeout(ctx, a.allowance)
 	defer cancel()
 	if j.served == nil {
 		tx.Enter(j.next, j.writer.Amendments(), false)
-	} else if err := j.lastBatch(fenced, tx, allowance); err != nil {
+	} else if err := j.lastBatch(fenced, tx, a.allowance); err != nil {
 		return err
 	}
 	tx.Publish(j.next)
-	tx.Queue(cutover.ServeScript(j.keepPrevious))
+	tx.Queue(a.ServeScript(j.keepPrevious))
 	if err := tx.Commit(ctx); err != nil {
 		return err
 	}
@@ -141,7 +161,7 @@ func (j *job) swap(ctx context.Context, cutover store.Cutover, allowance time.Du
 }
 
 func (j *job) lastBatch(ctx context.Context, tx *store.Tx, allowance time.Duration) error {
-	tx.Fence(j.served, j.writer.Amendments(), allowance*3/4)
+	tx.Fence(j.served, j.writer.Amendments(), allowance/2)
 	goals, err := j.servedGoals(ctx, tx)
 	if err != nil {
 		return err

@@ -143,6 +143,23 @@ func TestALongTransactionDelaysTheCutoverAndNobodyElse(t *testing.T) {
 	w.Rows("a 2 Leeds")
 }
 
+func TestABusyWriterDelaysTheCutoverAndNotTheReaders(t *testing.T) {
+	t.Parallel()
+	w := world.New(t, 1)
+	ratchet := w.First()
+	w.Put("a", 1, "York")
+	ratchet.Start("run").AwaitLog("assigned")
+	busy := w.Session("BEGIN; SELECT FROM " + w.Table("served") + " FOR UPDATE")
+	w.Put("a", 2, "Leeds")
+	replaying := ratchet.Start("replay", "items")
+	// The cutover comes to wait for the fence without holding the view.
+	w.Await(`SELECT count(*) FROM pg_stat_activity a WHERE datname = current_database() AND wait_event = 'advisory' AND query LIKE '%pg_advisory_xact_lock(%'
+		AND NOT EXISTS (SELECT FROM pg_locks WHERE pid = a.pid AND relation = 'items'::regclass)`, "1")
+	require.NoError(t, busy.Close(t.Context()))
+	replaying.Exits(0)
+	w.Rows("a 2 Leeds")
+}
+
 func TestGrantsDependentsAndOptionsSurvive(t *testing.T) {
 	t.Parallel()
 	w := world.New(t, 1)

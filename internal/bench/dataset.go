@@ -13,13 +13,14 @@ import (
 // A dataset is a workload made real: a filled topic, and the oracle's table of the same name.
 type dataset struct {
 	*rig
-	workload workload
-	history  *history
-	topic    string
-	ends     []int64 // by partition
-	columns  []string
-	keys     []string // the columns of the business key
-	url      string   // the contenders' way to the database
+	workload   workload
+	history    *history
+	topic      string
+	otherTopic string  // if set, Ratchet reads it instead
+	ends       []int64 // by partition
+	columns    []string
+	keys       []string // the columns of the business key
+	url        string   // the contenders' way to the database
 }
 
 // each calls measure with a dataset for every workload that -workloads selects.

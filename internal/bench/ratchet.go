@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -90,7 +91,7 @@ func (d *dataset) ratchet(ctx context.Context, args ...string) (got result, outp
 	}
 	cmd := exec.CommandContext(ctx, self, args...)
 	cmd.Env = append(os.Environ(), "RATCHET_BROKERS="+strings.Join(d.brokers, ","), "RATCHET_DATABASE_URL="+d.url,
-		shapeVariable+"="+d.workload.shape.name, topicVariable+"="+d.topic, registryVariable+"="+d.registry)
+		shapeVariable+"="+d.workload.shape.name, topicVariable+"="+cmp.Or(d.otherTopic, d.topic), registryVariable+"="+d.registry)
 	if d.profile != "" && args[0] != "migrate" && args[0] != "dead-letters" {
 		name := notInFileNames.ReplaceAllString(fmt.Sprintf("%s-%d-%s", d.workload.name, d.workload.events, args[0]), "-")
 		cmd.Env = append(cmd.Env, profileVariable+"="+filepath.Join(d.profile, name+".pprof"))

@@ -15,7 +15,7 @@ const (
 	// checkpoints, which is how an idle one notices a cutover or a restore.
 	confirmInterval = 5 * time.Second
 	// Under a backlog a batch keeps folding, though not for longer than this.
-	servedBatchAge = 500 * time.Millisecond
+	servedBatchAge = time.Second
 	otherBatchAge  = 5 * time.Second
 	// worthWriting is the size of batch that is written when its partition ends,
 	// so that the database works while the next one is decoded.
