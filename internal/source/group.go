@@ -64,6 +64,7 @@ type member struct {
 	name    string // the client id, which the member id starts with
 	work    func(context.Context, *Membership) error
 	failing trouble
+	lingers bool // it could not leave, so the group may still count it
 }
 
 // checkTopics comes before every join, in which kafka-go would create a missing
@@ -82,6 +83,9 @@ func (m *member) attend(ctx context.Context) error {
 	coordinator, err := c.coordinator(ctx, m.group)
 	if err != nil {
 		return err
+	}
+	if m.lingers { // the join would otherwise wait out the old membership's session
+		m.leave(ctx, coordinator)
 	}
 	// Closing a ConsumerGroup waits for a pending join, and may even start
 	// another. So its connections are cut first, and the leaving is done for it.
@@ -106,11 +110,7 @@ func (m *member) attend(ctx context.Context) error {
 	defer func() {
 		disconnect()
 		_ = group.Close()
-		leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
-		defer cancel()
-		if err := coordinator.leave(leaving, m.group, m.name); err != nil {
-			c.config.Logger.Debug("could not leave the consumer group", "group", m.group, "error", err)
-		}
+		m.leave(ctx, coordinator)
 	}()
 
 	for {
@@ -136,6 +136,16 @@ func (m *member) attend(ctx context.Context) error {
 		if err := <-served; err != nil {
 			return err
 		}
+	}
+}
+
+// leave works also once ctx has ended.
+func (m *member) leave(ctx context.Context, coordinator *broker) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
+	defer cancel()
+	err := coordinator.leave(ctx, m.group, m.name)
+	if m.lingers = err != nil; m.lingers {
+		m.client.config.Logger.Debug("could not leave the consumer group", "group", m.group, "error", err)
 	}
 }
 

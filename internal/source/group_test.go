@@ -120,6 +120,42 @@ func TestLeavingDuringAJoinLeavesNoMemberBehind(t *testing.T) {
 	assert.Len(t, membersOf(t, b, topic), 1)
 }
 
+func TestAMemberThatWasCutOffRemovesItsOldSelfBeforeRejoining(t *testing.T) {
+	t.Parallel()
+	fake, b, c := onFake(t)
+	topic := b.Topic(1)
+	member := join(t, c, topic, topic)
+	before := member.given(t, 1)
+
+	// The cut lasts from a heartbeat until the member, having failed to leave, starts afresh.
+	var cut, tried, mended bool // kfake runs controls one at a time
+	var left atomic.Value
+	fake.Control(func(request kmsg.Request) (kmsg.Response, error, bool) {
+		fake.KeepControl()
+		switch request := request.(type) {
+		case *kmsg.HeartbeatRequest:
+			cut = true
+		case *kmsg.DescribeGroupsRequest:
+			tried = true
+		case *kmsg.LeaveGroupRequest:
+			if mended {
+				left.Store(request.MemberID)
+			}
+		case *kmsg.FindCoordinatorRequest:
+			mended = tried
+			return nil, nil, false
+		case *kmsg.MetadataRequest, *kmsg.ApiVersionsRequest:
+			return nil, nil, false
+		}
+		if cut && !mended {
+			return nil, errors.New("cut"), true
+		}
+		return nil, nil, false
+	})
+	member.given(t, 1)
+	assert.Equal(t, before.memberID, left.Load())
+}
+
 func TestCommitsShowAsLag(t *testing.T) {
 	t.Parallel()
 	b, c := onKafka(t)
