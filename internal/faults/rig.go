@@ -112,7 +112,7 @@ func await(ctx context.Context, what string, check func() error) error {
 			return nil
 		}
 		if pipeline.Sleep(ctx, min(10*time.Millisecond+time.Since(began)/10, 200*time.Millisecond)) != nil {
-			return fmt.Errorf("waiting for %s: %w", what, err)
+			return fmt.Errorf("waiting for %s: %w (%w)", what, err, context.Cause(ctx))
 		}
 	}
 }
