@@ -128,12 +128,10 @@ const (
 	databaseAndKafka
 )
 
-// limitMemory has the garbage collector keep the process within its budget, and
-// use the room that there is.
+// limitMemory has the garbage collector keep the process within its budget.
 func (a *app) limitMemory(budget int) {
 	const outsideHeap = 40 << 20 // mostly the binary itself
-	if a.ownsProcess && os.Getenv("GOMEMLIMIT") == "" && os.Getenv("GOGC") == "" {
+	if a.ownsProcess && os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(int64(max(budget*7/8-outsideHeap, budget/2)))
-		debug.SetGCPercent(200)
 	}
 }

@@ -27,7 +27,8 @@ func (w *Writer) Import(ctx context.Context, query string) (counts Counts, err e
 }
 
 func (w *Writer) readQuery(ctx context.Context, query string, q *queue) error {
-	p := newPiece(w.budget.piece())
+	size := w.pieceSize()
+	p := newPiece(size, size)
 	err := w.Store.Query(ctx, w.Model, query, func(row []byte) error {
 		change, buffer, err := w.Model.ChangeOfRow(row, p.buffer)
 		if fault, ok := errors.AsType[*model.Fault](err); ok {
@@ -37,11 +38,11 @@ func (w *Writer) readQuery(ctx context.Context, query string, q *queue) error {
 			return err
 		}
 		p.buffer = buffer
-		if p.add(event{Change: change}, w.filter, nil); p.size() < w.budget.piece() {
+		if p.add(event{Change: change}, w.filter, nil); p.size() < size {
 			return nil
 		}
 		full := p
-		p = newPiece(w.budget.piece())
+		p = newPiece(size, size)
 		return q.put(ctx, full)
 	})
 	if err != nil {

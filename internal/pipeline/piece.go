@@ -40,12 +40,17 @@ type piece struct {
 
 var pieces = sync.Pool{New: func() any { return new(piece) }}
 
-func newPiece(size int) *piece {
+const eventSize = int(unsafe.Sizeof(event{}))
+
+// newPiece gives a piece that will be filled to about size, and at most to limit.
+func newPiece(size, limit int) *piece {
 	p := pieces.Get().(*piece)
-	if cap(p.buffer) > 4*size {
-		return new(piece)
+	if p.weight() > 4*limit {
+		p = new(piece)
 	}
-	*p = piece{events: p.events[:0], buffer: p.buffer[:0]}
+	// Rows and events take about half each. Growing into that would copy it several times.
+	half := min(size, limit) * 5 / 8
+	*p = piece{events: slices.Grow(p.events[:0], half/eventSize), buffer: slices.Grow(p.buffer[:0], half)}
 	return p
 }
 
@@ -56,12 +61,12 @@ func (p *piece) recycle() {
 }
 
 func (p *piece) size() int {
-	return len(p.buffer) + p.faulty + len(p.events)*int(unsafe.Sizeof(event{}))
+	return len(p.buffer) + p.faulty + len(p.events)*eventSize
 }
 
 // weight is the memory that the piece keeps alive.
 func (p *piece) weight() int {
-	weight := cap(p.buffer) + p.faulty + cap(p.events)*int(unsafe.Sizeof(event{}))
+	weight := cap(p.buffer) + p.faulty + cap(p.events)*eventSize
 	if p.chunk != nil && p.next == p.chunk.Next.Offset {
 		weight += p.chunk.Size()
 	}

@@ -48,16 +48,20 @@ func send[T any](ctx context.Context, to chan<- T, value T) error {
 
 // read fetches ranges and decodes their chunks on several cores, and queues
 // the pieces in the order fetched.
-func (w *Writer) read(ctx context.Context, ranges []source.Range, streams map[source.Partition]int32, q *queue) error {
+func (w *Writer) read(ctx context.Context, ranges []source.Range, streams map[source.Partition]int32, q *queue) (err error) {
 	workers := min(runtime.GOMAXPROCS(0), 1+int(w.budget)>>25, 8)
 	idle := make(chan decoder, workers)
 	for range workers {
 		idle <- w.newDecoder()
 	}
+	const usualChunk = 512 << 10
+	fetched := make(chan *source.Chunk, w.budget.fetch()/usualChunk) // keeps the decoders busy during the next fetch
 	inOrder := make(chan chan *piece, 2*workers-2)
 	var running sync.WaitGroup
-	defer running.Wait()
-	defer close(inOrder)
+	running.Go(func() {
+		defer close(fetched)
+		err = w.fetch(ctx, ranges, func(chunk *source.Chunk) error { return send(ctx, fetched, chunk) })
+	})
 	running.Go(func() {
 		for decoded := range inOrder {
 			for p := range decoded {
@@ -65,16 +69,21 @@ func (w *Writer) read(ctx context.Context, ranges []source.Range, streams map[so
 			}
 		}
 	})
-	deliver := func(chunk *source.Chunk) error {
-		d := <-idle
-		decoded := make(chan *piece, 2)
+	for chunk := range fetched {
+		d, decoded := <-idle, make(chan *piece, 2)
 		running.Go(func() {
 			defer close(decoded)
 			d.decodeChunk(ctx, chunk, streams[chunk.From.Partition], w.pieceSize(), decoded)
 			idle <- d
 		})
-		return send(ctx, inOrder, decoded)
+		inOrder <- decoded
 	}
+	close(inOrder)
+	running.Wait()
+	return err
+}
+
+func (w *Writer) fetch(ctx context.Context, ranges []source.Range, deliver func(*source.Chunk) error) error {
 	if !w.loading {
 		return w.Source.Read(ctx, ranges, w.budget.fetch(), deliver)
 	}
@@ -97,14 +106,15 @@ func (w *Writer) pieceSize() int {
 }
 
 func (d decoder) decodeChunk(ctx context.Context, chunk *source.Chunk, stream int32, pieceSize int, out chan<- *piece) {
-	p := newPiece(pieceSize)
+	const usualGrowth = 4 // from compressed records to events
+	p := newPiece(usualGrowth*chunk.Size(), pieceSize)
 	next := chunk.From.Offset
 	err := chunk.Each(func(rec *schema.Record, unreadable error) error {
 		next = rec.Offset
 		if p.size() >= pieceSize {
 			p.chunk, p.next = chunk, next
 			full := p
-			p = newPiece(pieceSize)
+			p = newPiece(pieceSize, pieceSize)
 			if err := send(ctx, out, full); err != nil {
 				return err
 			}
