@@ -3,7 +3,6 @@
 package replay_test
 
 import (
-	"flag"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
@@ -21,8 +20,6 @@ import (
 	"github.com/ratchet/ratchet/internal/world/items"
 	"github.com/ratchet/ratchet/projector"
 )
-
-var seed = flag.Uint64("seed", 1, "seed of the test that kills rebuilds")
 
 // churn publishes new, late and duplicate events until stopped, and then gives
 // the oracle. The keys k0 to k(keys-1) are never deleted.

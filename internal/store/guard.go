@@ -80,11 +80,19 @@ func differs(a, b string, c Column) string {
 	return a + "." + quote(c.Name) + cast + " IS DISTINCT FROM " + b + "." + quote(c.Name) + cast
 }
 
+// missedTombstone holds if the next row is from before the served row's tombstone
+// and has not met it. Its version then proves nothing, as versions may have restarted.
+const missedTombstone = `n._ratchet_stream IN (0, s._ratchet_tombstone_stream) AND n._ratchet_offset < s._ratchet_tombstone_offset
+	AND coalesce(n._ratchet_tombstone_offset, -1) < s._ratchet_tombstone_offset`
+
 // findings is a query for the served rows that fall short, each with its _ratchet_finding.
 func (p Pair) findings() string {
 	higher, lower := "n._ratchet_version > s._ratchet_version", "n._ratchet_version < s._ratchet_version"
 	if !p.versionsCompare() {
 		higher, lower = "false", "false"
+	}
+	if p.Next.Shape.VersionsRestart {
+		higher += " AND NOT n._ratchet_tombstoned" // what a tombstone holds is of a count that has ended
 	}
 	conflict := "false"
 	if p.Served.Revision == p.Next.Revision {
@@ -102,11 +110,14 @@ func (p Pair) findings() string {
 		WHEN ` + excluded("s") + ` THEN NULL
 		WHEN n._ratchet_deleted IS NULL AND s._ratchet_deleted THEN 'remembered'
 		WHEN n._ratchet_deleted IS NULL THEN ` + unlessImported(Lost) + `
+		WHEN ` + missedTombstone + ` THEN CASE
+			WHEN s._ratchet_deleted AND n._ratchet_deleted THEN 'remembered' WHEN s._ratchet_deleted THEN 'revived'
+			WHEN n._ratchet_deleted THEN 'lost' ELSE 'lowered' END
 		WHEN ` + higher + ` THEN NULL
 		WHEN ` + beyond(p.Served, "n._ratchet_tombstone_") + ` THEN CASE WHEN n._ratchet_tombstoned AND ` + lower + ` THEN 'buried' END
 		WHEN s._ratchet_tombstoned AND ` + fmt.Sprint(p.Next.Shape.VersionsRestart) + ` AND ` + beyond(p.Served, "n._ratchet_") + ` THEN NULL
 		WHEN s._ratchet_deleted AND NOT n._ratchet_deleted THEN 'revived'
-		WHEN s._ratchet_deleted AND ` + lower + ` THEN 'remembered'
+		WHEN s._ratchet_deleted AND (` + lower + ` OR n._ratchet_tombstoned AND NOT s._ratchet_tombstoned) THEN 'remembered'
 		WHEN n._ratchet_deleted AND NOT s._ratchet_deleted AND (` + lower + ` OR NOT ` + beyond(p.Served, "n._ratchet_") + `) THEN ` + unlessImported(Lost) + `
 		WHEN ` + lower + ` THEN ` + unlessImported(Lowered) + `
 		WHEN NOT n._ratchet_deleted AND ` + conflict + ` THEN ` + unlessImported(Flipped) + `
