@@ -48,6 +48,7 @@ type Projector struct {
 // Projection is one of a Projector's projections.
 type Projection struct {
 	*replay.Rebuilder
+	steward   replay.Steward
 	projector *Projector
 	engine    *pipeline.Engine
 	activity  activity
@@ -80,7 +81,8 @@ func New(config Config, declarations ...schema.Declaration) (*Projector, error) 
 			Model: m, Store: p.store, Source: p.source, Logger: config.Logger.With("projection", m.Name),
 			MaxEventBytes: config.MaxEventBytes, MaxDeadLetters: config.MaxDeadLetters, Leaders: leaders, Retried: projection.retried,
 		}
-		projection.Rebuilder = replay.New(projection.engine, config.ReplayMemory, config.KeepPrevious)
+		projection.steward = replay.NewSteward(projection.engine, config.ReplayMemory, config.KeepPrevious)
+		projection.Rebuilder = projection.steward.Rebuilder
 		p.projections = append(p.projections, projection)
 	}
 	if p.metrics, err = newMetrics(p); err != nil {

@@ -136,7 +136,7 @@ func (p *Projector) Migrate(ctx context.Context, writer string) error {
 		return err
 	}
 	for _, projection := range p.projections {
-		if err := projection.Migrate(ctx); err != nil {
+		if err := projection.steward.Migrate(ctx); err != nil {
 			return projection.explain(err)
 		}
 	}
@@ -157,7 +157,7 @@ func (p *Projector) MigrationSQL(ctx context.Context, writer string) (string, er
 	}
 	sql := "BEGIN;\n" + install.String()
 	for _, projection := range p.projections {
-		statements, err := projection.MigrationSQL(ctx)
+		statements, err := projection.steward.MigrationSQL(ctx)
 		if err != nil {
 			return "", projection.explain(err)
 		}

@@ -70,7 +70,7 @@ func (p *Projection) upgrade(ctx context.Context, willWrite bool) error {
 	config := p.projector.config
 	// Few projections are built at a time, so each can have more than its share.
 	memory := max(p.memory(), config.Memory/2/p.projector.leaders())
-	err := replay.New(p.engine, memory, config.KeepPrevious).Upgrade(ctx, willWrite, p.committed)
+	err := replay.NewSteward(p.engine, memory, config.KeepPrevious).Upgrade(ctx, willWrite, p.committed)
 	if errors.Is(err, replay.ErrBusy) {
 		return pipeline.Sleep(ctx, watchInterval/4)
 	}
@@ -157,12 +157,12 @@ func (p *Projection) catchUp(ctx context.Context, logs []source.Log) error {
 			return p.engine.Source.Commit(ctx, group, positions)
 		})
 	}
-	p.Tidy(ctx)
+	p.steward.Tidy(ctx)
 	return nil
 }
 
 func (p *Projection) keepTidy(ctx context.Context) {
 	for delay := watchInterval; pipeline.Sleep(ctx, delay) == nil; delay = tidyInterval {
-		p.Tidy(ctx)
+		p.steward.Tidy(ctx)
 	}
 }

@@ -15,8 +15,8 @@ import (
 // RefusedError means that a cutover was refused, and the view is as it was.
 // Its message says what would have been lost and what to run next.
 type RefusedError struct {
-	Losses  []Loss // empty if the refusal is not about rows
-	message string
+	Losses []Loss // empty if the refusal is not about rows
+	cause  store.ObstacleError
 }
 
 // Loss is one kind of harm that a cutover would have done.
@@ -26,13 +26,12 @@ type Loss struct {
 	Sample [][]string // a few of their keys
 }
 
-func (e *RefusedError) Error() string { return "refused: " + e.message }
+func (e *RefusedError) Error() string { return "refused: " + e.cause.Message }
 
-// Final says that the error is not retried.
-func (e *RefusedError) Final() {}
+func (e *RefusedError) Unwrap() error { return &e.cause }
 
 func refuse(format string, args ...any) error {
-	return &RefusedError{message: fmt.Sprintf(format, args...)}
+	return &RefusedError{cause: store.ObstacleError{Message: fmt.Sprintf(format, args...)}}
 }
 
 var (
@@ -155,7 +154,7 @@ func (j *job) refusal(ctx context.Context, tx *store.Tx, pair store.Pair, found 
 		message.WriteString("  the key or the version changed, so --keep-newer cannot carry rows over\n")
 	}
 	fmt.Fprintf(&message, "  `%s --trust-log` accepts the log's result", command)
-	refused.message = message.String()
+	refused.cause.Message = message.String()
 	return refused
 }
 

@@ -216,7 +216,7 @@ func (j *job) finish(ctx context.Context) error {
 		}
 		j.Logger.Warn("dead letters that the rebuild resolved stay listed", "error", err)
 	}
-	j.Tidy(ctx)
+	j.tidy(ctx)
 	return nil
 }
 

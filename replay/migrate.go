@@ -10,32 +10,32 @@ import (
 // Migrate does ahead of time all the DDL that a service of this revision
 // needs. A first generation is served at once, empty. A higher revision's is
 // left for the service to fill and cut over to.
-func (r *Rebuilder) Migrate(ctx context.Context) error {
-	err := r.engine.Lead(ctx, func(ctx context.Context, p *store.Projection) error {
-		script, err := r.migration(ctx, p)
+func (s Steward) Migrate(ctx context.Context) error {
+	err := s.engine.Lead(ctx, func(ctx context.Context, p *store.Projection) error {
+		script, err := s.migration(ctx, p)
 		if err != nil {
 			return err
 		}
-		return r.engine.Store.RunDeclared(ctx, r.engine.Model, script)
+		return s.engine.Store.RunDeclared(ctx, s.engine.Model, script)
 	})
 	if err == nil {
-		r.Tidy(ctx)
+		s.tidy(ctx)
 	}
 	return err
 }
 
 // MigrationSQL gives the statements that Migrate would run for this projection.
-func (r *Rebuilder) MigrationSQL(ctx context.Context) (string, error) {
-	p, err := r.engine.Store.Projection(ctx, r.engine.Model.Name)
+func (s Steward) MigrationSQL(ctx context.Context) (string, error) {
+	p, err := s.engine.Store.Projection(ctx, s.engine.Model.Name)
 	if err != nil {
 		return "", err
 	}
-	script, err := r.migration(ctx, p)
+	script, err := s.migration(ctx, p)
 	return script.String(), err
 }
 
-func (r *Rebuilder) migration(ctx context.Context, p *store.Projection) (store.Script, error) {
-	j := r.newJob(Options{})
+func (s Steward) migration(ctx context.Context, p *store.Projection) (store.Script, error) {
+	j := s.newJob(Options{})
 	j.start(p)
 	var drops store.Script
 	next, exists := p.NextGeneration(j.Model), false

@@ -137,7 +137,7 @@ func (j *job) fillIndexed(ctx context.Context) error {
 	return j.fill(ctx)
 }
 
-// discard gives a generation up. If it cannot be dropped now, Tidy drops it later.
+// discard gives a generation up. If it cannot be dropped now, tidying drops it later.
 func (j *job) discard(ctx context.Context, g *store.Generation) {
 	if err := j.remove(ctx, g); err != nil {
 		j.Logger.Debug("cannot drop a generation yet", "generation", g.Number, "error", err)

@@ -73,26 +73,12 @@ type Rebuilder struct {
 	keepPrevious time.Duration
 }
 
-// New is for package projector, which hands out its result.
-func New(engine *pipeline.Engine, memory int, keepPrevious time.Duration) *Rebuilder {
-	return &Rebuilder{engine, memory, keepPrevious}
-}
-
 // Replay builds a new generation from the start of the log, or resumes one that
 // was interrupted, and cuts over to it.
 func (r *Rebuilder) Replay(ctx context.Context, options Options) (Result, error) {
 	j := r.newJob(options)
 	err := r.engine.Lead(ctx, j.rebuild)
 	return j.result, err
-}
-
-// Upgrade is the Replay that a service makes by itself: only if its revision is
-// the first or a higher one, and was not rolled back from. A caller that will
-// not go on writing says so, and then cannot take the view from one that does.
-func (r *Rebuilder) Upgrade(ctx context.Context, willWrite bool, onCommit func(pipeline.Commit)) error {
-	j := r.newJob(Options{})
-	j.onlyUpgrade, j.willWrite, j.onCommit = true, willWrite, onCommit
-	return r.engine.Lead(ctx, j.rebuild)
 }
 
 // Rollback catches the previous generation up, passes it through the guard and

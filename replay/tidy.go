@@ -8,19 +8,17 @@ import (
 	"github.com/ratchet/ratchet/internal/store"
 )
 
-// tidyPatience is how long Tidy waits for old snapshots before it leaves the bridge for next time.
+// tidyPatience is how long tidying waits for old snapshots before it leaves the bridge for next time.
 const tidyPatience = 2 * time.Second
 
-// Tidy does what earlier cutovers left for later: it ends the bridge for old
-// snapshots, and drops generations that have expired. Nothing depends on when
-// it succeeds, so it only logs. The service and every cutover call it.
-func (r *Rebuilder) Tidy(ctx context.Context) {
-	if err := r.tidy(ctx); err != nil && ctx.Err() == nil {
+// tidy only logs, as nothing depends on when it succeeds.
+func (r *Rebuilder) tidy(ctx context.Context) {
+	if err := r.tryTidying(ctx); err != nil && ctx.Err() == nil {
 		r.engine.Logger.Debug("tidying is left for later", "error", err)
 	}
 }
 
-func (r *Rebuilder) tidy(ctx context.Context) error {
+func (r *Rebuilder) tryTidying(ctx context.Context) error {
 	p, err := r.engine.Store.Projection(ctx, r.engine.Model.Name)
 	if err != nil {
 		return err

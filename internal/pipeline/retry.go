@@ -12,18 +12,12 @@ import (
 	"github.com/ratchet/ratchet/internal/store"
 )
 
-// Final marks an error that retrying cannot help, for packages above this one.
-type Final interface {
-	error
-	Final()
-}
-
 // IsSurroundings reports that an error is the surroundings' fault: the broker,
 // the database or a registry. Such an error is retried.
 func IsSurroundings(err error) bool {
 	return err != nil && !errors.Is(err, ErrSuperseded) && !errors.Is(err, store.ErrBusy) &&
 		!is[*source.HistoryError](err) && !is[*IncompleteError](err) && !is[*PausedError](err) && !is[*store.ObstacleError](err) &&
-		!is[*model.HaltError](err) && !is[*model.DeclarationError](err) && !is[*model.Fault](err) && !is[Final](err)
+		!is[*model.HaltError](err) && !is[*model.DeclarationError](err) && !is[*model.Fault](err)
 }
 
 func is[E error](err error) bool {
