@@ -71,6 +71,21 @@ func TestAKnownKeyAfterALongRunOfNewOnes(t *testing.T) {
 	require.NoError(t, <-stopped)
 }
 
+func TestAServiceWorksOffABacklogAndGoesOnFollowing(t *testing.T) {
+	t.Parallel()
+	const keys = 25_000 // enough for a second writer
+	w := world.New(t, 4)
+	ratchet := w.First()
+	ratchet.CatchUp()
+	w.Fill(keys, 1, 4)
+	service := ratchet.Start("run")
+	for version := range int64(3) {
+		w.Await("SELECT count(*), min(version) FROM items", fmt.Sprint(keys, " ", version+1))
+		w.Fill(keys, version+2, 4)
+	}
+	assert.NotContains(t, service.Interrupt(0).Stderr, "retrying")
+}
+
 func TestTransactionsInACompactedLog(t *testing.T) {
 	t.Parallel()
 	w := world.New(t, 1, "cleanup.policy=compact")

@@ -31,6 +31,7 @@ type batch struct {
 	rowSpace  arena[store.Row]
 	byteSpace arena[byte]
 	unknown   []*store.Row
+	repeating bool // most keys lately needed their content, so it comes with the first lookup
 }
 
 func (b *batch) reset() {
@@ -64,18 +65,26 @@ func (b *batch) prepare(ctx context.Context, from stored, pieces []*piece) error
 	}
 	// For a few rows, their content costs less than a second round trip might.
 	const few = 100
-	if err := from.lookup(ctx, b.unknown, len(b.unknown) <= few, b.find); err != nil {
+	if err := from.lookup(ctx, b.unknown, len(b.unknown) <= few || b.repeating, b.find); err != nil {
 		return err
 	}
-	tied := b.unknown[:0]
+	for _, row := range b.unknown {
+		b.size += cap(row.Row)
+	}
+	tied, ties := b.unknown[:0], 0
 	for _, p := range pieces {
 		for i := range p.events {
-			if e := &p.events[i]; e.row != nil && rule.NeedsRow(&e.row.State, &e.Change) {
+			e := &p.events[i]
+			if e.row == nil || e.row.Changed || !bytes.Equal(e.Version, e.row.Version) {
+				continue
+			}
+			if ties++; rule.NeedsRow(&e.row.State, &e.Change) {
 				tied = append(tied, e.row)
 				b.size += len(e.Row)
 			}
 		}
 	}
+	b.repeating = len(b.unknown) > few && ties > len(b.unknown)/2
 	return from.lookup(ctx, tied, true, b.find)
 }
 

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"errors"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -10,8 +11,15 @@ import (
 	"github.com/ratchet/ratchet/internal/store"
 )
 
+// A crew splits up at a lag of splitAt offsets, and joins again below joinAt.
+const splitAt, joinAt = 20_000, 1_000
+
+var errResize = errors.New("the crew changes size")
+
 // Crew is several writers that split a generation's partitions, as instances
 // would. One backend keeping up a table's indexes is slower than decoding.
+// They do so only under a backlog: at the log's end, one writer's few larger
+// transactions cost less and show sooner.
 type Crew struct {
 	Generation *store.Generation
 
@@ -34,29 +42,57 @@ func (c *Crew) Start(ctx context.Context, logs []source.Log) error {
 }
 
 // Advance is [Writer.Advance], for logs that Start has seen. It calls onCommit
-// for one batch at a time, with the lag of the whole crew.
+// for one batch at a time, with the lag of the whole crew. When following, it
+// returns nil to be called again with a fresh description of the logs.
 func (c *Crew) Advance(ctx context.Context, goals []Goal, onCommit func(Commit)) error {
-	size := min(c.size, len(goals))
-	if len(c.writers) != size {
-		c.writers = make([]*Writer, size)
-		for i := range c.writers {
-			c.writers[i] = c.engine.Writer(c.Generation, c.memory/size)
-		}
+	checkpoints, err := store.Checkpoints(ctx, c.engine.Store, c.Generation)
+	if err != nil {
+		return err
 	}
+	lagOf := func(goals []Goal) (lag int64) {
+		for _, goal := range goals {
+			lag += max(goal.End-checkpoints[goal.Partition].Offset, 0)
+		}
+		return lag
+	}
+	most, lag := min(c.size, len(goals)), lagOf(goals)
+	size := most
+	if lag < splitAt {
+		size = min(most, 1)
+	}
+	c.resize(size)
+
 	var reporting sync.Mutex
-	lags := make([]int64, size)
-	all, ctx := errgroup.WithContext(ctx)
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	all, working := errgroup.WithContext(ctx)
 	for i, w := range c.writers {
+		own := goals[i*len(goals)/size : (i+1)*len(goals)/size]
+		ownLag := lagOf(own)
 		w.OnCommit = func(commit Commit) {
 			reporting.Lock()
 			defer reporting.Unlock()
-			lags[i], commit.Lag = commit.Lag, 0
-			for _, lag := range lags {
-				commit.Lag += lag
-			}
+			lag, ownLag = lag-ownLag+commit.Lag, commit.Lag
+			commit.Lag = lag
 			onCommit(commit)
+			if own[0].Until == source.Forever && (size < most && lag >= splitAt || size > 1 && lag < joinAt) {
+				end(errResize)
+			}
 		}
-		all.Go(func() error { return w.Advance(ctx, goals[i*len(goals)/size:(i+1)*len(goals)/size]) })
+		all.Go(func() error { return w.Advance(working, own) })
 	}
-	return all.Wait()
+	if err := all.Wait(); !errors.Is(context.Cause(ctx), errResize) {
+		return err
+	}
+	return nil
+}
+
+func (c *Crew) resize(size int) {
+	if len(c.writers) == size {
+		return
+	}
+	c.writers = make([]*Writer, size)
+	for i := range c.writers {
+		c.writers[i] = c.engine.Writer(c.Generation, c.memory/size)
+	}
 }
