@@ -251,7 +251,10 @@ func TestKeysSpreadOverPartitionsAndMoreThanMemoryHolds(t *testing.T) {
 	w.Fill(keys, 1, 2)
 	w.Fill(keys/2, 3, 1)
 	ratchet := w.First("--replay-memory", "64MiB")
-	ratchet.Run("replay", "items")
-	w.Expect("SELECT version, count(*) FROM items GROUP BY 1 ORDER BY 1", fmt.Sprint("2 ", keys/2), fmt.Sprint("3 ", keys/2))
+	ratchet.Run("migrate")
+	for _, command := range [][]string{{"run", "--until-caught-up"}, {"replay", "items", "--trust-log"}} {
+		ratchet.Run(command...)
+		w.Expect("SELECT version, count(*) FROM items GROUP BY 1 ORDER BY 1", fmt.Sprint("2 ", keys/2), fmt.Sprint("3 ", keys/2))
+	}
 	ratchet.Run("verify", "items")
 }

@@ -45,6 +45,17 @@ func (c *Crew) Start(ctx context.Context, logs []source.Log) error {
 // for one batch at a time, with the lag of the whole crew. When following, it
 // returns nil to be called again with a fresh description of the logs.
 func (c *Crew) Advance(ctx context.Context, goals []Goal, onCommit func(Commit)) error {
+	for {
+		if err := c.advance(ctx, goals, onCommit); !errors.Is(err, errResize) {
+			return err
+		}
+		if goals[0].Until == source.Forever {
+			return nil
+		}
+	}
+}
+
+func (c *Crew) advance(ctx context.Context, goals []Goal, onCommit func(Commit)) error {
 	checkpoints, err := store.Checkpoints(ctx, c.engine.Store, c.Generation)
 	if err != nil {
 		return err
@@ -75,6 +86,10 @@ func (c *Crew) Advance(ctx context.Context, goals []Goal, onCommit func(Commit))
 			lag, ownLag = lag-ownLag+commit.Lag, commit.Lag
 			commit.Lag = lag
 			onCommit(commit)
+			if size > 1 && !w.aloneUntil.IsZero() {
+				c.size = 1 // keys are spread over partitions, so the writers only get in each other's way
+				end(errResize)
+			}
 			if own[0].Until == source.Forever && (size < most && lag >= splitAt || size > 1 && lag < joinAt) {
 				end(errResize)
 			}
@@ -84,7 +99,7 @@ func (c *Crew) Advance(ctx context.Context, goals []Goal, onCommit func(Commit))
 	if err := all.Wait(); !errors.Is(context.Cause(ctx), errResize) {
 		return err
 	}
-	return nil
+	return errResize
 }
 
 func (c *Crew) resize(size int) {
