@@ -86,6 +86,24 @@ func TestAServiceWorksOffABacklogAndGoesOnFollowing(t *testing.T) {
 	assert.NotContains(t, service.Interrupt(0).Stderr, "retrying")
 }
 
+func TestLargeValuesAreStoredAndComparedWhole(t *testing.T) {
+	t.Parallel()
+	type document struct {
+		ID      string `gorm:"primaryKey"`
+		Version int64  `ratchet:"version"`
+		Name    string
+	}
+	w := world.New(t, 1)
+	ratchet, long := w.Binary(items.Declare(w.Topic, 1, func(e items.Event) document { return document(items.Row(e)) })), strings.Repeat("York", 50_000)
+	w.Put("a", 1, long)
+	ratchet.CatchUp()
+	w.Put("a", 1, long)
+	w.Put("a", 1, long+"!")
+	ratchet.CatchUp()
+	w.Rows("a 1 " + long)
+	ratchet.Parked("0:2 conflict")
+}
+
 func TestTransactionsInACompactedLog(t *testing.T) {
 	t.Parallel()
 	w := world.New(t, 1, "cleanup.policy=compact")

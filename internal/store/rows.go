@@ -19,6 +19,8 @@ const (
 	copyFrom = 500
 	// statementBytes bounds one statement's rows, which PostgreSQL holds whole in memory.
 	statementBytes = 2 << 20
+	// compressedFrom is about the size of row from which PostgreSQL compresses values.
+	compressedFrom = 2000
 )
 
 // Row is one key's state, and the tuple that it was read from.
@@ -121,6 +123,11 @@ func readPlace(stream, offset []byte) rule.Place {
 // them appeared or changed since its lookup. The last statement stays queued.
 func (t *Table) Write(ctx context.Context, tx *Tx, rows []*Row) error {
 	sortByKey(rows)
+	if slices.ContainsFunc(rows, func(row *Row) bool { return len(row.Row) > compressedFrom }) {
+		// pglz would take longer than all the rest. A choice that someone made stands.
+		tx.queue(`SELECT set_config(name, 'lz4', true) FROM pg_settings
+			WHERE name = 'default_toast_compression' AND source = 'default' AND 'lz4' = ANY (enumvals)`)
+	}
 	var inserts, updates []*Row
 	for _, row := range rows {
 		if row.stored {
