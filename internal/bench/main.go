@@ -4,7 +4,7 @@
 //
 //	go run ./internal/bench                      the headline
 //	go run ./internal/bench -sections all -chart chart.svg
-//	go run ./internal/bench -ratchet-only -workloads unique -runs 1 -profile /tmp/profiles
+//	go run ./internal/bench -ratchet-only -workloads unique -runs 1 -profile profiles
 package main
 
 import (
