@@ -258,3 +258,20 @@ func TestKeysSpreadOverPartitionsAndMoreThanMemoryHolds(t *testing.T) {
 	}
 	ratchet.Run("verify", "items")
 }
+
+func TestAnIdleServiceMovesOnQuietlyFromAGenerationThatIsGone(t *testing.T) {
+	t.Parallel()
+	w := world.New(t, 1)
+	ratchet := w.First()
+	service := ratchet.Start("run")
+	service.AwaitLog("assigned")
+	for version := range int64(2) {
+		w.Put("a", version, "York")
+		w.Await(world.RowsSQL, fmt.Sprint("a ", version, " York"))
+		// The erasure makes the writer open its table again.
+		ratchet.Run("erase", "items", fmt.Sprint("b", version))
+		ratchet.Run("replay", "items")
+		ratchet.Run("drop-previous", "items")
+	}
+	assert.NotContains(t, service.Interrupt(0).Stderr, "retrying")
+}

@@ -137,7 +137,7 @@ func (w *Writer) open(ctx context.Context, q store.Querier) (err error) {
 		return err
 	}
 	table, err := store.OpenTable(ctx, q, w.Generation, w.Model)
-	if store.IsMissing(err) && w.Generation.State != store.Served {
+	if store.IsMissing(err) && w.wasReplaced(ctx) {
 		return ErrSuperseded
 	}
 	if err != nil {
@@ -154,6 +154,16 @@ func (w *Writer) open(ctx context.Context, q store.Querier) (err error) {
 	}
 	w.table = table
 	return nil
+}
+
+// wasReplaced tells a table that was dropped after a cutover from one that is lost.
+func (w *Writer) wasReplaced(ctx context.Context) bool {
+	p, err := w.Store.Projection(ctx, w.Model.Name)
+	if err != nil {
+		return false
+	}
+	current := p.In(w.Generation.State)
+	return current == nil || current.Number != w.Generation.Number
 }
 
 func (w *Writer) refresh(ctx context.Context, q store.Querier) error {
