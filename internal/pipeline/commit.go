@@ -116,7 +116,7 @@ func (p *pass) throttle(ctx context.Context) error {
 }
 
 func (p *pass) lookup(ctx context.Context, rows []*store.Row, content bool, find func([]byte) *store.Row) error {
-	if p.keys != nil {
+	if p.loading() {
 		rows = slices.DeleteFunc(slices.Clone(rows), func(row *store.Row) bool { return !row.Exists && p.keys.add(row.Key) })
 	}
 	if len(rows) == 0 {

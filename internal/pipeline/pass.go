@@ -136,7 +136,7 @@ func (p *pass) gather(q *queue, first *piece) []*piece {
 	pieces := []*piece{q.take(first)}
 	for size := first.size(); size < p.gatherLimit() && len(q.pieces) > 0; {
 		// While loading, a batch has to end where its partition does.
-		if last := pieces[len(pieces)-1]; p.loading && last.chunk != nil && last.next >= p.cursors[last.chunk.From.Partition].Until {
+		if last := pieces[len(pieces)-1]; p.loading() && last.chunk != nil && last.next >= p.cursors[last.chunk.From.Partition].Until {
 			break
 		}
 		next := q.take(<-q.pieces)

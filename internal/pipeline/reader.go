@@ -84,7 +84,7 @@ func (w *Writer) read(ctx context.Context, ranges []source.Range, streams map[so
 }
 
 func (w *Writer) fetch(ctx context.Context, ranges []source.Range, deliver func(*source.Chunk) error) error {
-	if !w.loading {
+	if !w.loading() {
 		return w.Source.Read(ctx, ranges, w.budget.fetch(), deliver)
 	}
 	// A key's events share a partition, so one partition at a time writes each row once.

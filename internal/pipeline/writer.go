@@ -36,8 +36,7 @@ type Writer struct {
 	scratch bool // its table is temporary, and has no checkpoints or dead letters
 
 	table      *store.Table
-	loading    bool    // the table was empty and had no primary key
-	keys       *keySet // while loading
+	keys       *keySet // set if the table was empty and had no primary key
 	amendments *store.Amendments
 	filter     *filter
 	skipped    map[rule.Place]bool // for a scratch table: events that the generation parked
@@ -81,7 +80,7 @@ func (w *Writer) UseScratch(ctx context.Context, tx *store.Tx) (table *store.Tab
 		return nil, err
 	}
 	w.table, err = tx.Scratch(ctx, w.Generation, w.Model)
-	w.scratch, w.SkipLost, w.loading = true, true, true
+	w.scratch, w.SkipLost = true, true
 	w.keys, w.cursors = newKeySet(w.budget.keys()), nil
 	return w.table, err
 }
@@ -143,18 +142,22 @@ func (w *Writer) open(ctx context.Context, q store.Querier) (err error) {
 	if err != nil {
 		return err
 	}
-	w.keys, w.loading = nil, false
+	w.keys = nil
 	if !table.HasKey {
-		if w.loading, err = store.IsEmpty(ctx, q, w.Generation); err != nil {
+		empty, err := store.IsEmpty(ctx, q, w.Generation)
+		if err != nil {
 			return err
 		}
-	}
-	if w.loading {
-		w.keys = newKeySet(w.budget.keys())
+		if empty {
+			w.keys = newKeySet(w.budget.keys())
+		}
 	}
 	w.table = table
 	return nil
 }
+
+// loading reports whether the writer fills a table from nothing.
+func (w *Writer) loading() bool { return w.keys != nil }
 
 // wasReplaced tells a table that was dropped after a cutover from one that is lost.
 func (w *Writer) wasReplaced(ctx context.Context) bool {
